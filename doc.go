@@ -1,0 +1,2 @@
+// Package tidegate decides whether a request may go ahead now, later or not at all.
+package tidegate
