@@ -1,0 +1,33 @@
+package tidegate
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/engine"
+)
+
+// Decision answers a request. A refusal is a Decision, not an error, and charges nothing.
+type Decision struct {
+	Allowed bool
+	// Degraded is set if the store failed and the [FailurePolicy] decided.
+	Degraded bool
+	// Unavailable is set if that policy was [FailDeny]: the quota may not be spent at all.
+	Unavailable bool
+	// Remaining is how many more units fit now. For a leaky bucket it is the room in the queue.
+	Remaining int64
+	// RetryAfter is, for a refusal, exactly how long until the same call would
+	// pass if nothing else were charged.
+	RetryAfter time.Duration
+	// ResetAfter is how long until the key's whole quota is back.
+	ResetAfter time.Duration
+}
+
+var (
+	// ErrInvalidCost is returned for a cost below 0 or above 10^12.
+	ErrInvalidCost = engine.ErrInvalidCost
+	// ErrNeverFits is returned for a cost above the burst or count, which no wait would admit.
+	ErrNeverFits = engine.ErrNeverFits
+	// ErrNoTurn is returned by Wait, at once, if the turn would come too late or the queue is full.
+	ErrNoTurn = errors.New("no turn can be booked in time")
+)

@@ -1,0 +1,134 @@
+package algo
+
+import "time"
+
+// Entry is one key while a store holds it still. Ops on the same key share one Entry.
+type Entry struct {
+	State State
+	// Seen is the clock at the key's last change. The key's time never falls
+	// below it, so no span is credited twice.
+	Seen int64
+
+	wanted int64 // by the call's earlier ops
+}
+
+// Step pairs an op with its key.
+type Step struct {
+	*Op
+	*Entry
+}
+
+// Apply decides the steps as one call and fills in their results.
+func Apply(steps []Step, now int64) {
+	passed, delay, extra := true, time.Duration(0), int64(MaxCount)
+	for _, s := range steps {
+		s.Result = Result{}
+		s.catchUp(now)
+		if s.Verb != Take {
+			continue
+		}
+		s.weigh(now)
+		if !s.Advisory {
+			passed, delay = passed && !s.Refused(), max(delay, s.Delay)
+		}
+		if s.Extra > 0 {
+			extra = min(extra, s.Extra, (s.remaining(now)-s.wanted+1)/2)
+		}
+	}
+	if !passed || delay > 0 {
+		extra = 0
+	}
+	for _, s := range steps {
+		if passed && s.Verb == Take && s.Patience > 0 && !s.Advisory {
+			s.Delay = delay
+		}
+		if !s.DryRun && (s.Always || passed && !s.Refused()) {
+			s.commit(now, max(extra, 0))
+		}
+	}
+	for _, s := range steps {
+		s.wanted = 0
+		s.Remaining = s.remaining(now)
+		if rests := s.State.RestsAt(s.Limit); rests > s.clock(now) {
+			s.ResetAfter = duration(rests - now)
+		}
+	}
+}
+
+// clock returns the key's own time.
+func (e *Entry) clock(now int64) int64 { return max(now, e.Seen) }
+
+func (s Step) remaining(now int64) int64 {
+	return max(s.Limit.Capacity-s.State.Used(s.Limit, s.clock(now)), 0)
+}
+
+// catchUp adapts the key to a clock that was set back and to a changed rate.
+func (s Step) catchUp(now int64) {
+	if s.Seen-now > s.Limit.per {
+		// Waiting for the clock to come back would lock the key out.
+		s.State.rebase(s.Limit, s.Seen, now)
+		s.Seen = now
+	}
+	if b, ok := s.State.(*Bucket); ok && b.retune(s.Limit, s.clock(now)) {
+		s.Seen = s.clock(now)
+	}
+}
+
+// weigh sets a Take's RetryAfter or its Delay.
+func (s Step) weigh(now int64) {
+	l, clock := s.Limit, s.clock(now)
+	cost := s.wanted + s.Cost
+	if cost > l.Capacity || l.Count == 0 {
+		s.RetryAfter = l.Per
+		return
+	}
+	turn := s.State.turn(l, clock, cost)
+	accepted := turn - int64(min(s.Patience, Horizon))
+	if b, ok := s.State.(*Bucket); ok && l.Algorithm == LeakyBucket {
+		accepted = max(accepted, b.hasRoom(l, cost)) // the queue's length is bounded too
+	}
+	if accepted > clock {
+		s.RetryAfter = duration(accepted - now)
+		return
+	}
+	s.wanted = cost
+	if turn > clock {
+		s.Delay = duration(turn - now)
+	}
+	if s.Patience > 0 {
+		s.Delay = max(s.Delay, s.Earliest)
+	}
+}
+
+func (s Step) commit(now, extra int64) {
+	l, clock, cost := s.Limit, s.clock(now), s.Cost
+	switch {
+	case s.Verb == Reset:
+		s.State.reset()
+	case l.Count == 0:
+		return
+	case s.Verb == Refund || s.Verb == Cancel:
+		if b, ok := s.State.(*Bucket); ok && s.Verb == Cancel && !b.isLatest(s.Receipt) {
+			return
+		}
+		if !s.State.refund(l, clock, s.Receipt, cost) {
+			return
+		}
+		s.Moved = cost
+	default:
+		if s.Verb != Take || s.Refused() {
+			used := s.State.Used(l, clock)
+			if s.Verb == Fill {
+				cost -= used
+			}
+			cost = min(cost, l.MostUsed-used)
+		} else if s.Extra > 0 {
+			cost += extra
+		}
+		if cost <= 0 {
+			return
+		}
+		s.Receipt, s.Moved = s.State.charge(l, clock, max(clock, now+int64(s.Delay)), cost), cost
+	}
+	s.Seen = clock
+}

@@ -1,0 +1,100 @@
+package algo
+
+// The two sizes of a sliding window's state. Each has one cell more than the
+// window, because the oldest, partly expired cell is counted whole.
+type (
+	FewCells  = Cells[[DefaultCells + 1]int64]
+	ManyCells = Cells[[MaxCells + 1]int64]
+)
+
+// Cells is the state of a sliding window.
+type Cells[Counts [DefaultCells + 1]int64 | [MaxCells + 1]int64] struct {
+	start  int64  // of the newest cell charged
+	counts Counts // by age: the newest cell first
+}
+
+func (l *Limit) cellWidth() int64 { return l.per / int64(l.Cells) }
+
+// expiry returns when the cell of an age stops counting.
+func (c *Cells[_]) expiry(l *Limit, age int) int64 {
+	return c.start + l.per + int64(1-age)*l.cellWidth()
+}
+
+// Used implements [State].
+func (c *Cells[_]) Used(l *Limit, now int64) (used int64) {
+	for age, expiry, width := 0, c.expiry(l, 0), l.cellWidth(); age <= l.Cells && now < expiry; age, expiry = age+1, expiry-width {
+		used += c.counts[age]
+	}
+	if now < c.start {
+		return max(used, l.Count)
+	}
+	return used
+}
+
+// RestsAt implements [State].
+func (c *Cells[_]) RestsAt(l *Limit) int64 { return c.fallsTo(l, 0) }
+
+// fallsTo returns when at most level units will still count.
+func (c *Cells[_]) fallsTo(l *Limit, level int64) int64 {
+	for age := 0; age <= l.Cells; age++ {
+		if level -= c.counts[age]; level < 0 {
+			return c.expiry(l, age)
+		}
+	}
+	return 0
+}
+
+func (c *Cells[_]) turn(l *Limit, now, cost int64) int64 {
+	return max(now, c.start, c.fallsTo(l, l.Count-cost))
+}
+
+func (c *Cells[_]) charge(l *Limit, _, at, cost int64) Receipt {
+	if width := l.cellWidth(); at >= c.start+width {
+		passed := int(min((at-c.start)/width, MaxCells+1))
+		for age := l.Cells; age >= 0; age-- {
+			c.counts[age] = 0
+			if age >= passed {
+				c.counts[age] = c.counts[age-passed]
+			}
+		}
+		c.start = at - at%width
+	}
+	c.counts[0] += cost
+	return Receipt{At: max(at, c.start)}
+}
+
+func (c *Cells[_]) refund(l *Limit, now int64, r Receipt, amount int64) bool {
+	width, at := l.cellWidth(), r.or(max(now, c.start))
+	age := (c.start - (at - at%width)) / width
+	if now >= at+l.per || age > int64(l.Cells) {
+		return false
+	}
+	for age := int(max(age, 0)); age <= l.Cells; age++ {
+		back := min(amount, c.counts[age])
+		c.counts[age] -= back
+		amount -= back
+	}
+	for c.counts[0] == 0 && now < c.start {
+		c.stepBack(l)
+	}
+	return true
+}
+
+// stepBack drops a newest cell that nobody waits for any more. The cell that
+// comes back into view is forgotten, so it counts as the most it can have held.
+func (c *Cells[_]) stepBack(l *Limit) {
+	room := l.Count
+	for age := range l.Cells {
+		c.counts[age] = c.counts[age+1]
+		room -= c.counts[age]
+	}
+	c.counts[l.Cells] = max(room, 0)
+	c.start -= l.cellWidth()
+}
+
+func (c *Cells[_]) rebase(l *Limit, from, to int64) {
+	width := l.cellWidth()
+	c.start -= (from/width - to/width) * width
+}
+
+func (c *Cells[Counts]) reset() { *c = Cells[Counts]{} }

@@ -1,0 +1,36 @@
+package algo
+
+// State is what one algorithm remembers about one key. Its zero value is a key
+// never seen, and a rested key behaves the same.
+//
+// A turn booked for later is charged as if the request had arrived then, and
+// whoever comes next lines up behind it. So waiting needs no extra space.
+type State interface {
+	// Used returns how many units count against the limit now, rounded up.
+	Used(l *Limit, now int64) int64
+	// RestsAt returns when the key will equal a new one.
+	RestsAt(l *Limit) int64
+
+	// turn returns the first time, from now, at which cost (at most the capacity) may go ahead.
+	turn(l *Limit, now, cost int64) int64
+	// charge counts cost as spent at a time that is now or later.
+	charge(l *Limit, now, at, cost int64) Receipt
+	// refund takes back as much of a charge as still counts, and reports whether it found any.
+	refund(l *Limit, now int64, r Receipt, amount int64) bool
+	// rebase moves the state to a clock that reads to where the old one read from.
+	rebase(l *Limit, from, to int64)
+	reset()
+}
+
+// Receipt says where a charge went, so that a refund never lands anywhere else.
+// Of two charges to one key, the later never has the smaller At. The zero
+// Receipt stands for whatever was charged last.
+type Receipt struct{ At, Slack int64 }
+
+// or returns the receipt's time, or latest for the zero Receipt.
+func (r Receipt) or(latest int64) int64 {
+	if r.At == 0 {
+		return latest
+	}
+	return r.At
+}

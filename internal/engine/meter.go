@@ -1,0 +1,137 @@
+// Package engine is the one operation behind every way of asking: charge some
+// keys of some limits, all or none, wherever their state is kept, and whatever
+// happens to the store.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/memory"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// DefaultMaxWaiters is how many callers may wait on one named limit in one process.
+const DefaultMaxWaiters = 10_000
+
+// Options are what a limit keeps when its numbers change. Zero values are the defaults.
+type Options struct {
+	Name         string
+	Store        store.Store
+	OnStoreError FailurePolicy
+	MaxKeys      int
+	MaxWaiters   int
+	// Clock is for state in process. The meters of one Batch must share it.
+	Clock memory.Clock
+}
+
+// Meter is a limit and the place where its state is kept. It never changes.
+type Meter struct {
+	Limit *algo.Limit
+	*account
+	ledger *memory.Ledger // the state itself or, with a store, the fallback
+	share  atomic.Pointer[share]
+}
+
+// account is common to the meters made from one another by [Meter.With].
+type account struct {
+	Options
+	waiters   atomic.Int64
+	degraded  atomic.Int64
+	abandoned abandoned
+
+	mu      sync.Mutex
+	ledgers map[string]*memory.Ledger // by shape
+}
+
+// NewMeter returns a meter with no usage in this process.
+func NewMeter(limit *algo.Limit, o Options) (*Meter, error) {
+	o.MaxKeys = cmp.Or(o.MaxKeys, memory.DefaultKeys)
+	o.MaxWaiters = cmp.Or(o.MaxWaiters, DefaultMaxWaiters)
+	switch {
+	case o.Store != nil && o.Name == "":
+		return nil, errors.New("a limit on a shared store needs a name")
+	case o.OnStoreError > FailDeny:
+		return nil, fmt.Errorf("unknown failure policy %d", o.OnStoreError)
+	case o.MaxKeys < memory.MinKeys:
+		return nil, fmt.Errorf("a cap of %d keys is below the least, %d", o.MaxKeys, memory.MinKeys)
+	case o.MaxWaiters < 0:
+		return nil, fmt.Errorf("a cap of %d waiters is negative", o.MaxWaiters)
+	}
+	return (&account{Options: o, ledgers: map[string]*memory.Ledger{}}).With(limit)
+}
+
+// With returns a meter for another limit under the same name. Limits of one
+// shape share their keys' usage. The state of every shape is kept for as long
+// as any of these meters is, so to leave a shape for good, use [NewMeter].
+func (a *account) With(limit *algo.Limit) (*Meter, error) {
+	if a.Store != nil {
+		if err := a.Store.Supports(limit); err != nil {
+			return nil, err
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ledgers[limit.Shape] == nil {
+		a.ledgers[limit.Shape] = memory.NewLedger(limit, a.MaxKeys, a.Clock)
+	}
+	return &Meter{Limit: limit, account: a, ledger: a.ledgers[limit.Shape]}, nil
+}
+
+// CanTake reports whether [Meter.Take] can decide cost.
+func (m *Meter) CanTake(cost int64) bool {
+	return m.Store == nil && cost > 0 && cost <= m.Limit.Capacity
+}
+
+// Take is a short cut for a [Batch] of one plain charge in process.
+func (m *Meter) Take(key string, cost int64) algo.Verdict { return m.ledger.Take(m.Limit, key, cost) }
+
+// Errors about a cost.
+var (
+	ErrInvalidCost = errors.New("cost is not between 0 and 10^12")
+	ErrNeverFits   = errors.New("cost can never fit the limit")
+)
+
+// CheckAmount returns an error for a number that is no cost at all.
+func CheckAmount(cost int64) error {
+	if cost < 0 || cost > algo.MaxCount {
+		return fmt.Errorf("%w: %d", ErrInvalidCost, cost)
+	}
+	return nil
+}
+
+// CheckCost returns an error for a cost that no amount of waiting would admit.
+// A count of 0 is a refusal, not an error: it is how a limit is shut.
+func (m *Meter) CheckCost(cost int64) error {
+	if err := CheckAmount(cost); err != nil {
+		return err
+	}
+	if cost > m.Limit.Capacity && m.Limit.Count > 0 {
+		return fmt.Errorf("%w: %d is more than %d", ErrNeverFits, cost, m.Limit.Capacity)
+	}
+	return nil
+}
+
+// Stats describes a named limit in this process. The root package documents the fields.
+type Stats struct {
+	Keys      int
+	Evictions int64
+	Waiters   int
+	Degraded  int64
+}
+
+// Stats returns the present figures.
+func (a *account) Stats() Stats {
+	stats := Stats{Waiters: int(a.waiters.Load()), Degraded: a.degraded.Load()}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, ledger := range a.ledgers {
+		stats.Keys += ledger.Keys()
+		stats.Evictions += ledger.Evictions()
+	}
+	return stats
+}

@@ -1,0 +1,137 @@
+// Package memory keeps limits' state in process, in bounded tables that need
+// no goroutine and nothing closed.
+//
+// A key is a seeded 64-bit hash beside one word. A bucket's whole state
+// usually packs into that word, so admitting is one compare-and-swap and
+// refusing only reads. Any other state lies in a column beside the slots,
+// and the word is its lock.
+package memory
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+// Bounds on the keys of one ledger.
+const (
+	DefaultKeys = 3_000_000
+	MinKeys     = 1000 // so that one eviction makes room for the largest group
+)
+
+// keysPerShard bounds the pause of rebuilding a shard, to well under a millisecond.
+const keysPerShard = 12_288
+
+// Ledger holds the keys of limits that have one name and one shape.
+type Ledger struct {
+	shards    []atomic.Pointer[shard]
+	shardBits uint
+	seed      maphash.Seed
+	packing   packing
+	clock     Clock
+	nextSweep atomic.Int64
+
+	order     uint64      // groups lock ledgers in this order
+	limit     *algo.Limit // for its shape only; each op brings its own count
+	shardKeys int
+	swept     atomic.Uint32
+	evictions atomic.Int64
+}
+
+var ledgers atomic.Uint64
+
+// NewLedger returns an empty ledger for at most maxKeys keys, which must be MinKeys or more.
+func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
+	shardBits := uint(min(bits.Len(uint((maxKeys-1)/keysPerShard)), 16))
+	g := &Ledger{
+		shards:    make([]atomic.Pointer[shard], 1<<shardBits),
+		shardBits: shardBits,
+		seed:      maphash.MakeSeed(),
+		clock:     clock,
+		order:     ledgers.Add(1),
+		limit:     limit,
+		shardKeys: maxKeys >> shardBits,
+	}
+	// A packed word has no room for the last time seen, which only a clock that can go back needs.
+	if limit.Algorithm.IsBucket() && limit.Count > 0 && clock == nil {
+		g.packing = newPacking(limit, monotonic())
+	}
+	return g
+}
+
+// Take decides one impatient [algo.Take] of at least one unit, and at most the
+// limit's capacity. It is a short cut for a [Group] of that op.
+func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
+	hash := g.hash(key)
+	if l.Count == g.packing.count {
+		if _, slot := g.find(hash); slot != nil {
+			for word := slot.load(); isPacked(word); word = slot.load() {
+				// Read after the word, the clock is never behind the call that wrote it.
+				now := monotonic()
+				bucket, verdict := g.packing.unpack(word).Take(l, now, cost)
+				if !verdict.Refused() {
+					next, fits := g.packing.pack(bucket)
+					if !fits {
+						break
+					}
+					if !slot.swap(word, next) {
+						continue
+					}
+				}
+				g.sweepIfDue(now)
+				return verdict
+			}
+		}
+	}
+	return g.takeLocked(l, hash, cost)
+}
+
+func (g *Ledger) takeLocked(l *algo.Limit, hash uint64, cost int64) algo.Verdict {
+	key := heldKey{ledger: g, hash: hash}
+	for key.locate(); !key.lock(); key.locate() {
+		key.shard.awaitRebuild()
+	}
+	op := algo.Op{Limit: l, Cost: cost}
+	now := g.clock.now()
+	algo.Apply([]algo.Step{{Op: &op, Entry: &key.entry}}, now)
+	key.unlock(now)
+	g.sweepIfDue(now)
+	return op.Verdict
+}
+
+// hash is never 0, which marks an empty slot.
+func (g *Ledger) hash(key string) uint64 { return max(maphash.String(g.seed, key), 1) }
+
+// Keys returns how many keys are held, some of which may be rested.
+func (g *Ledger) Keys() (keys int) {
+	for i := range g.shards {
+		if s := g.shards[i].Load(); s != nil {
+			keys += int(s.keys.Load())
+		}
+	}
+	return keys
+}
+
+// Evictions returns how many keys were dropped for lack of room before they had rested.
+func (g *Ledger) Evictions() int64 { return g.evictions.Load() }
+
+// Clock tells a time between 1970 and 2200. Nil is the process's monotonic clock.
+type Clock func() time.Time
+
+func (c Clock) now() int64 {
+	if c == nil {
+		return monotonic()
+	}
+	return max(c().UnixNano(), 0)
+}
+
+var (
+	started     = time.Now()
+	startedUnix = started.UnixNano()
+)
+
+// monotonic counts from the wall clock at start-up, so that windows align with it.
+func monotonic() int64 { return startedUnix + int64(time.Since(started)) }

@@ -1,0 +1,45 @@
+package memory
+
+import (
+	"context"
+	"sync"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// Store is a [store.Store] in process. It stands at the centre of a simulated fleet.
+type Store struct {
+	Clock Clock
+
+	mu      sync.Mutex
+	ledgers map[[2]string]*Ledger
+	group   Group
+}
+
+// Apply implements [store.Store].
+func (s *Store) Apply(_ context.Context, ops []*store.Op) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ledgers == nil {
+		s.ledgers = map[[2]string]*Ledger{}
+	}
+	for _, op := range ops {
+		id := [2]string{op.Name, op.Limit.Shape}
+		if s.ledgers[id] == nil {
+			s.ledgers[id] = NewLedger(op.Limit, DefaultKeys, s.Clock)
+		}
+		s.group.Add(s.ledgers[id], op.Key, &op.Op)
+	}
+	s.group.Apply()
+	return nil
+}
+
+// Partition implements [store.Store].
+func (*Store) Partition(*store.Op) int { return 0 }
+
+// Nodes implements [store.Store].
+func (*Store) Nodes() int { return 1 }
+
+// Supports implements [store.Store].
+func (*Store) Supports(*algo.Limit) error { return nil }

@@ -1,0 +1,76 @@
+package memory
+
+import (
+	"math/bits"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+// slot is a key. Its hash is written once, after its word.
+type slot struct{ hash, word uint64 }
+
+// A slot's word is one of these.
+const (
+	locked    = 0       // held by a caller, who will write the next word
+	moved     = 1       // gone to a rebuilt shard, or dropped
+	firstSeen = 2       // and above: the state is in the column, and this is its Seen
+	packed    = 1 << 63 // and above: the word is the whole state
+)
+
+func isPacked(word uint64) bool  { return word >= packed }
+func wordSeen(seen int64) uint64 { return firstSeen + uint64(seen) }
+
+func (s *slot) load() uint64              { return atomic.LoadUint64(&s.word) }
+func (s *slot) store(word uint64)         { atomic.StoreUint64(&s.word, word) }
+func (s *slot) swap(old, new uint64) bool { return atomic.CompareAndSwapUint64(&s.word, old, new) }
+
+// seize replaces the word with mark and returns it, or returns moved.
+func (s *slot) seize(mark uint64) uint64 {
+	for {
+		word := s.load()
+		if word == moved || word != locked && s.swap(word, mark) {
+			return word
+		}
+		// A lock is held for nanoseconds. Yielding also leaves the cache line to its holder.
+		runtime.Gosched()
+	}
+}
+
+// packing writes buckets of one rate as a word: nanoseconds since an epoch,
+// then the fraction of a nanosecond. A bucket that does not fit goes to the
+// column, so packing changes speed and size but never an answer.
+type packing struct {
+	count int64 // 0 if nothing is packed
+	epoch int64
+	grain int64 // every fraction at this rate is a multiple of it
+	shift uint8 // bits of fraction
+}
+
+func newPacking(l *algo.Limit, epoch int64) packing {
+	grain := l.Count
+	for rest := int64(l.Per); rest != 0; {
+		grain, rest = rest, grain%rest
+	}
+	return packing{count: l.Count, epoch: epoch, grain: grain, shift: uint8(bits.Len64(uint64(l.Count/grain - 1)))}
+}
+
+func (p *packing) pack(b algo.Bucket) (word uint64, fits bool) {
+	ticks := uint64(b.Full.Tick - p.epoch)
+	word = packed | ticks<<(p.shift&63)
+	if b.Full.Slack != 0 && p.count != 0 {
+		if b.Full.Slack%p.grain != 0 {
+			return 0, false
+		}
+		word |= uint64(b.Full.Slack / p.grain)
+	}
+	return word, ticks < packed>>(p.shift&63)
+}
+
+func (p *packing) unpack(word uint64) (b algo.Bucket) {
+	b.Full.Tick = p.epoch + int64((word-packed)>>(p.shift&63))
+	b.Full.Slack = int64(word&(1<<(p.shift&63)-1)) * p.grain
+	b.Count = p.count
+	return b
+}

@@ -1,0 +1,41 @@
+// Package store is the contract between a limiter and a place that keeps
+// limits' state for many processes.
+package store
+
+import (
+	"context"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+// MaxOps is the most ops that one call may carry.
+const MaxOps = 100
+
+// Op is an [algo.Op] addressed to a key. The state it works on belongs to
+// Name, the limit's Shape, Key and Shard together.
+type Op struct {
+	algo.Op
+	Name string
+	Key  string
+	// Shard keeps keys together: ops with equal shards are in one partition.
+	Shard string
+}
+
+// Nearby is the partition of an op that a store usually decides in process.
+// Such an op gets a call of its own ahead of the others, and when it is
+// refused no other shared store is asked.
+const Nearby = -1
+
+// Store keeps limits' state for a fleet. It owns the clock.
+type Store interface {
+	// Apply does what [algo.Apply] does, atomically, to ops of one partition.
+	// After an error the outcome is unknown, and neither the store nor its
+	// caller may send the ops again. Apply does not touch ops once it has returned.
+	Apply(ctx context.Context, ops []*Op) error
+	// Partition returns the same number for ops that can share a call.
+	Partition(op *Op) int
+	// Nodes returns how many processes shared the store when it last answered, at least 1.
+	Nodes() int
+	// Supports explains why the store cannot keep a limit, or returns nil.
+	Supports(limit *algo.Limit) error
+}

@@ -1,0 +1,56 @@
+package tidegate
+
+import (
+	"time"
+
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// Store keeps limits' state for a fleet. Packages redisstore and lease make them.
+type Store = store.Store
+
+// FailurePolicy says what a limit does while its store fails.
+type FailurePolicy = engine.FailurePolicy
+
+const (
+	// FailLocal enforces this node's share of the limit, in memory. It is the default.
+	FailLocal = engine.FailLocal
+	// FailAllow lets every request through.
+	FailAllow = engine.FailAllow
+	// FailDeny refuses every request.
+	FailDeny = engine.FailDeny
+)
+
+// Option configures a [Limiter].
+type Option func(*options)
+
+type options struct {
+	engine.Options
+	maxWait time.Duration
+	shard   func(key string) string
+}
+
+// WithName names the limit. In a store, limiters with one name share their state.
+func WithName(name string) Option { return func(o *options) { o.Name = name } }
+
+// WithStore keeps the state in s instead of in memory. It needs [WithName].
+func WithStore(s Store) Option { return func(o *options) { o.Store = s } }
+
+// WithFailurePolicy sets what happens while the store fails.
+func WithFailurePolicy(p FailurePolicy) Option { return func(o *options) { o.OnStoreError = p } }
+
+// WithMaxKeys caps the keys held in memory: 3,000,000 by default, 1,000 at
+// least. At the cap, rested keys are dropped first and then the least used.
+func WithMaxKeys(n int) Option { return func(o *options) { o.MaxKeys = n } }
+
+// WithMaxWait caps how long Wait waits. By default only the context's deadline does.
+func WithMaxWait(d time.Duration) Option { return func(o *options) { o.maxWait = d } }
+
+// WithMaxWaiters caps the callers in Wait, over all keys. The default is 10,000.
+func WithMaxWaiters(n int) Option { return func(o *options) { o.MaxWaiters = n } }
+
+// WithShard says which keys belong together on Redis Cluster, such as those of
+// one tenant. A [Group] whose keys have one shard is a single atomic step
+// there. By default a key is its own shard.
+func WithShard(shard func(key string) string) Option { return func(o *options) { o.shard = shard } }
