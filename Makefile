@@ -1,0 +1,20 @@
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
+MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod))
+
+# Debian keeps nginx in sbin.
+export PATH := $(PATH):/usr/sbin
+
+.PHONY: test lint
+
+test: ## Run every test, with the race detector
+	@scripts/install-test-programs
+	@set -e; for module in $(MODULES); do (cd $$module && go test -race ./...); done
+
+lint: $(LINT) ## Check formatting, and run go vet and golangci-lint on every module
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
+	@set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(LINT) run ./...); done
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv $(@D)/golangci-lint $@
