@@ -1,0 +1,107 @@
+package overload
+
+import (
+	"context"
+	"time"
+)
+
+// await blocks until w is answered, has waited the longest it may, or its
+// caller has gone.
+func (l *Limiter) await(ctx context.Context, w *waiter, longest time.Duration) (Slot, error) {
+	timer := time.NewTimer(longest)
+	defer timer.Stop()
+	select {
+	case <-w.answered:
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+
+	l.mu.Lock()
+	if w.slot.ticket == nil && w.err == nil {
+		l.answer(w, Slot{}, l.refusal(QueueTimeout, w.key))
+	}
+	l.mu.Unlock()
+
+	if err := ctx.Err(); err != nil {
+		w.slot.Release(Ignored)
+		return Slot{}, err
+	}
+	return w.slot, w.err
+}
+
+// The methods below need l.mu held.
+
+// enqueue adds a waiter, shedding a less important one if the queue is full.
+// The caller must follow it with keyChanged.
+func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now time.Duration) (*waiter, error) {
+	l.arrivals++
+	w := &waiter{priority: priority, arrival: l.arrivals, key: key}
+	if l.hopeless(ctx, w, now) {
+		return nil, l.refusal(Deadline, key)
+	}
+
+	var last *waiter
+	switch {
+	case key != nil && len(key.waiting) >= l.bounds.PerKey:
+		last = key.waiting[len(key.waiting)-1]
+	case len(l.waiting) >= l.bounds.Size:
+		last = l.waiting[len(l.waiting)-1]
+	}
+	if last != nil && last.priority >= priority {
+		return nil, l.refusal(QueueFull, key)
+	}
+
+	w.answered = make(chan struct{})
+	l.queued.Add(1)
+	l.waiting.insert(w)
+	l.lineOf(w).insert(w)
+	if last != nil {
+		l.answer(last, Slot{}, l.refusal(Displaced, last.key))
+	}
+	return w, nil
+}
+
+// lineOf is the line, other than l.waiting, in which w stands.
+func (l *Limiter) lineOf(w *waiter) *line {
+	if w.key == nil {
+		return &l.ready
+	}
+	return &w.key.waiting
+}
+
+// hopeless reports whether, at the recent pace, w would wait too long or
+// finish after its deadline.
+func (l *Limiter) hopeless(ctx context.Context, w *waiter, now time.Duration) bool {
+	wait, work := l.pace.wait(l.ready.ahead(w), l.limit(), now), l.pace.hold
+	if key := w.key; key != nil && key.inFlight >= l.perKey {
+		wait, work = max(wait, key.pace.wait(key.waiting.ahead(w), l.perKey, now)), key.pace.hold
+	}
+	deadline, ok := ctx.Deadline()
+	return wait > l.bounds.Wait || ok && wait+work > time.Until(deadline)
+}
+
+// refusal advises coming back when those who wait now have been served.
+func (l *Limiter) refusal(reason Reason, key *keyState) error {
+	if key != nil && key.inFlight >= l.perKey {
+		return refuse(reason, key.pace.turns(len(key.waiting)+1, l.perKey))
+	}
+	return refuse(reason, l.pace.turns(len(l.waiting)+1, l.limit()))
+}
+
+// dispatch gives free slots to the best waiters that can use them.
+func (l *Limiter) dispatch(now time.Duration) {
+	for len(l.ready) > 0 && l.take(int64(l.limit())) {
+		w := l.ready[0]
+		l.answer(w, l.grant(w.key, now), nil)
+	}
+}
+
+// answer takes w out of the queue and wakes it.
+func (l *Limiter) answer(w *waiter, slot Slot, err error) {
+	l.queued.Add(-1)
+	l.waiting.remove(w)
+	l.lineOf(w).remove(w)
+	l.keyChanged(w.key)
+	w.slot, w.err = slot, err
+	close(w.answered)
+}
