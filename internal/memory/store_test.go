@@ -1,0 +1,23 @@
+package memory_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/memory"
+	"github.com/tidegate/tidegate/internal/store"
+	"github.com/tidegate/tidegate/internal/storetest"
+)
+
+func TestSuiteOnAGivenClock(t *testing.T) {
+	storetest.Run(t, storetest.Subject{Tick: time.Nanosecond, New: func(_ *testing.T, now func() time.Time) store.Store {
+		return &memory.Store{Clock: now}
+	}})
+}
+
+// Only on the monotonic clock are buckets packed.
+func TestSuiteOnTheMonotonicClock(t *testing.T) {
+	storetest.Run(t, storetest.Subject{Tick: time.Nanosecond, Monotonic: true, New: func(*testing.T, func() time.Time) store.Store {
+		return new(memory.Store)
+	}})
+}
