@@ -9,16 +9,23 @@ import (
 
 // Decision answers a request. A refusal is a Decision, not an error, and charges nothing.
 type Decision struct {
+	// With no more than four fields, the compiler keeps a Decision in registers.
+
 	Allowed bool
 	// Degraded is set if the store failed and the [FailurePolicy] decided.
 	Degraded bool
 	// Unavailable is set if that policy was [FailDeny]: the quota may not be spent at all.
 	Unavailable bool
-	// Remaining is how many more units fit now. For a leaky bucket it is the room in the queue.
-	Remaining int64
+	Standing    // Remaining, RetryAfter and ResetAfter
+}
+
+// Standing is where a key stands after a decision.
+type Standing struct {
 	// RetryAfter is, for a refusal, exactly how long until the same call would
 	// pass if nothing else were charged.
 	RetryAfter time.Duration
+	// Remaining is how many more units fit now. For a leaky bucket it is the room in the queue.
+	Remaining int64
 	// ResetAfter is how long until the key's whole quota is back.
 	ResetAfter time.Duration
 }

@@ -123,8 +123,7 @@ func (g Group) decide(run func(*engine.Batch) error) (GroupDecision, error) {
 	tightest := b.Tightest()
 	for i, c := range b.Charges {
 		if c == tightest {
-			d.Limiter, d.Unavailable = g[i].Limiter, c.Unavailable()
-			d.Remaining, d.RetryAfter, d.ResetAfter = c.Remaining, c.RetryAfter, c.ResetAfter
+			d.Limiter, d.Unavailable, d.Standing = g[i].Limiter, c.Unavailable(), Standing(c.Verdict)
 		}
 	}
 	return d, nil

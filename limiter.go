@@ -43,7 +43,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Decision, error) {
 	if m := l.meter.Load(); m.CanTake(cost) {
 		v := m.Take(key, cost)
-		return Decision{Allowed: !v.Refused(), Remaining: v.Remaining, RetryAfter: v.RetryAfter, ResetAfter: v.ResetAfter}, nil
+		return Decision{Allowed: !v.Refused(), Standing: Standing(v)}, nil
 	}
 	d, err := Group{{l, key, cost}}.Allow(ctx)
 	return d.Decision, err

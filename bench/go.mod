@@ -2,19 +2,22 @@ module github.com/tidegate/tidegate/bench
 
 go 1.26.0
 
-require github.com/tidegate/tidegate v0.0.0
+require (
+	github.com/go-chi/httprate v0.16.1
+	github.com/puzpuzpuz/xsync/v4 v4.5.0
+	github.com/tidegate/tidegate v0.0.0
+	github.com/sethvargo/go-limiter v1.1.0
+	github.com/throttled/throttled/v2 v2.15.0
+	github.com/ulule/limiter/v3 v3.11.2
+	golang.org/x/time v0.16.0
+)
 
 require (
-	github.com/go-chi/httprate v0.16.1 // indirect
+	github.com/hashicorp/golang-lru v0.5.4 // indirect
 	github.com/klauspost/cpuid/v2 v2.2.10 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
-	github.com/puzpuzpuz/xsync/v4 v4.5.0 // indirect
-	github.com/sethvargo/go-limiter v1.1.0 // indirect
-	github.com/throttled/throttled/v2 v2.15.0 // indirect
-	github.com/ulule/limiter/v3 v3.11.2 // indirect
 	github.com/zeebo/xxh3 v1.0.2 // indirect
 	golang.org/x/sys v0.50.0 // indirect
-	golang.org/x/time v0.16.0 // indirect
 )
 
 replace github.com/tidegate/tidegate => ../

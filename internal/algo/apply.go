@@ -23,7 +23,7 @@ func Apply(steps []Step, now int64) {
 	passed, delay, extra := true, time.Duration(0), int64(MaxCount)
 	for _, s := range steps {
 		s.Result = Result{}
-		s.catchUp(now)
+		s.catchUp(s.Limit, now)
 		if s.Verb != Take {
 			continue
 		}
@@ -32,7 +32,7 @@ func Apply(steps []Step, now int64) {
 			passed, delay = passed && !s.Refused(), max(delay, s.Delay)
 		}
 		if s.Extra > 0 {
-			extra = min(extra, s.Extra, (s.remaining(now)-s.wanted+1)/2)
+			extra = min(extra, s.Extra, (s.remaining(s.Limit, now)-s.wanted+1)/2)
 		}
 	}
 	if !passed || delay > 0 {
@@ -48,29 +48,53 @@ func Apply(steps []Step, now int64) {
 	}
 	for _, s := range steps {
 		s.wanted = 0
-		s.Remaining = s.remaining(now)
-		if rests := s.State.RestsAt(s.Limit); rests > s.clock(now) {
-			s.ResetAfter = duration(rests - now)
-		}
+		s.Remaining, s.ResetAfter = s.remaining(s.Limit, now), s.resetAfter(s.Limit, now)
 	}
 }
+
+// Take is [Apply] for the commonest case: one impatient Take, of between 1 and the capacity.
+func (e *Entry) Take(l *Limit, now, cost int64) (v Verdict) {
+	e.catchUp(l, now)
+	clock := e.clock(now)
+	if turn := e.State.turn(l, clock, cost); turn > clock {
+		v.RetryAfter = duration(turn - now)
+	} else {
+		e.State.charge(l, clock, clock, cost)
+		e.Seen = clock
+	}
+	if !v.Refused() || l.mayRefuseWithRoom(cost) {
+		v.Remaining = e.remaining(l, now)
+	}
+	v.ResetAfter = e.resetAfter(l, now)
+	return v
+}
+
+// mayRefuseWithRoom reports whether anything can remain when cost is refused.
+func (l *Limit) mayRefuseWithRoom(cost int64) bool { return cost > 1 || l.Algorithm == LeakyBucket }
 
 // clock returns the key's own time.
 func (e *Entry) clock(now int64) int64 { return max(now, e.Seen) }
 
-func (s Step) remaining(now int64) int64 {
-	return max(s.Limit.Capacity-s.State.Used(s.Limit, s.clock(now)), 0)
+func (e *Entry) remaining(l *Limit, now int64) int64 {
+	return max(l.Capacity-e.State.Used(l, e.clock(now)), 0)
+}
+
+func (e *Entry) resetAfter(l *Limit, now int64) time.Duration {
+	if rests := e.State.RestsAt(l); rests > e.clock(now) {
+		return duration(rests - now)
+	}
+	return 0
 }
 
 // catchUp adapts the key to a clock that was set back and to a changed rate.
-func (s Step) catchUp(now int64) {
-	if s.Seen-now > s.Limit.per {
+func (e *Entry) catchUp(l *Limit, now int64) {
+	if e.Seen-now > l.per {
 		// Waiting for the clock to come back would lock the key out.
-		s.State.rebase(s.Limit, s.Seen, now)
-		s.Seen = now
+		e.State.rebase(l, e.Seen, now)
+		e.Seen = now
 	}
-	if b, ok := s.State.(*Bucket); ok && b.retune(s.Limit, s.clock(now)) {
-		s.Seen = s.clock(now)
+	if b, ok := e.State.(*Bucket); ok && b.retune(l, e.clock(now)) {
+		e.Seen = e.clock(now)
 	}
 }
 

@@ -1,5 +1,7 @@
 package algo
 
+import "time"
+
 // moment is an exact time or duration: Tick − Slack/count nanoseconds, with
 // 0 ≤ Slack < count. Tick alone is the value rounded up.
 type moment struct{ Tick, Slack int64 }
@@ -18,6 +20,35 @@ func (m moment) minus(d moment, count int64) moment {
 	return moment{m.Tick - d.Tick + 1, m.Slack - d.Slack + count}
 }
 
+// orLater returns m, or at if m is past by then. A turn booked for later keeps
+// its fraction of a nanosecond, or a full queue would drift.
+func (m moment) orLater(now, at int64) moment {
+	if m.Tick < at || m.Tick <= now {
+		return moment{Tick: at}
+	}
+	return m
+}
+
+// price is a cost in a bucket's terms.
+type price struct {
+	refill moment // how long it takes to come back
+	ahead  moment // how long before the bucket is full it may go
+}
+
+func (l *Limit) priceOf(cost int64) price {
+	if cost == 1 {
+		return l.unit
+	}
+	return l.workOutPrice(cost)
+}
+
+func (l *Limit) workOutPrice(cost int64) price {
+	if l.Algorithm == LeakyBucket && cost > 0 {
+		return price{refill: l.refillTime(cost)} // it leaves only when all before it have drained
+	}
+	return price{l.refillTime(cost), l.refillTime(max(l.Capacity-cost, 0))}
+}
+
 // refillTime returns how long the bucket takes to gain units.
 func (l *Limit) refillTime(units int64) moment {
 	tick, remainder := mulAddDiv(units, l.per, l.Count-1, l.Count)
@@ -33,20 +64,21 @@ type Bucket struct {
 	Count int64
 }
 
-// Take is [Apply] for the commonest case, one impatient Take, by value so that
-// a store can try it without a lock. The bucket's Count must be the limit's,
-// and cost between 1 and the capacity.
+// Take is [Entry.Take] by value, so that a store can try it without a lock.
+// The bucket's Count must be the limit's.
 func (b Bucket) Take(l *Limit, now, cost int64) (Bucket, Verdict) {
 	var v Verdict
-	if turn := b.turn(l, now, cost); turn > now {
-		v.RetryAfter = duration(turn - now)
+	price := l.priceOf(cost)
+	if turn := b.Full.minus(price.ahead, l.Count).Tick; turn > now {
+		v.RetryAfter = time.Duration(turn - now)
 	} else {
-		b.charge(l, now, now, cost)
+		b.Full = b.Full.orLater(now, now).plus(price.refill, l.Count)
 	}
-	if v.RetryAfter == 0 || cost > 1 || l.Algorithm == LeakyBucket {
-		v.Remaining = max(l.Capacity-b.Used(l, now), 0)
+	if !v.Refused() || l.mayRefuseWithRoom(cost) {
+		used, _ := b.debt(now, l.per)
+		v.Remaining = max(l.Capacity-used, 0)
 	}
-	v.ResetAfter = duration(b.Full.Tick - now)
+	v.ResetAfter = time.Duration(b.Full.Tick - now)
 	return b, v
 }
 
@@ -55,45 +87,30 @@ func (b *Bucket) Used(l *Limit, now int64) int64 {
 	if b.Full.Tick <= now {
 		return 0
 	}
-	return b.debt(now, l.per).Tick
+	used, _ := b.debt(now, l.per)
+	return used
 }
 
-// debt divides what the bucket lacks, in units × nanoseconds of the period, by divisor.
-func (b *Bucket) debt(now, divisor int64) moment {
-	quotient, remainder := mulAddDiv(b.Full.Tick-now-1, b.Count, b.Count-b.Full.Slack-1, divisor)
-	return moment{quotient + 1, divisor - 1 - remainder}
+// debt divides what a bucket that is not full lacks, in units × nanoseconds of
+// the period, by divisor. It rounds up, and the remainder is that of rounding up.
+func (b Bucket) debt(now, divisor int64) (quotient, remainder int64) {
+	return mulAddDiv(b.Full.Tick-now-1, b.Count, b.Count-b.Full.Slack+divisor-1, divisor)
 }
 
 // RestsAt implements [State].
 func (b *Bucket) RestsAt(*Limit) int64 { return b.Full.Tick }
 
-// A leaky bucket lets a request leave only when all before it have drained.
 func (b *Bucket) turn(l *Limit, now, cost int64) int64 {
-	if l.Algorithm == LeakyBucket && cost > 0 {
-		return max(now, b.Full.Tick)
-	}
-	return max(now, b.hasRoom(l, cost))
+	return max(now, b.Full.minus(l.priceOf(cost).ahead, l.Count).Tick)
 }
 
 // hasRoom returns when cost will fit in the burst.
 func (b *Bucket) hasRoom(l *Limit, cost int64) int64 {
-	rest := l.rest
-	if cost != 1 {
-		rest = l.refillTime(l.Capacity - cost)
-	}
-	return b.Full.minus(rest, l.Count).Tick
+	return b.Full.minus(l.refillTime(l.Capacity-cost), l.Count).Tick
 }
 
 func (b *Bucket) charge(l *Limit, now, at, cost int64) Receipt {
-	// A booked turn keeps its fraction of a nanosecond, or a full queue would drift.
-	if b.Full.Tick < at || b.Full.Tick <= now {
-		b.Full = moment{Tick: at}
-	}
-	refill := l.one
-	if cost != 1 {
-		refill = l.refillTime(cost)
-	}
-	b.Full, b.Count = b.Full.plus(refill, l.Count), l.Count
+	b.Full, b.Count = b.Full.orLater(now, at).plus(l.priceOf(cost).refill, l.Count), l.Count
 	return Receipt{b.Full.Tick, b.Full.Slack}
 }
 
@@ -124,7 +141,8 @@ func (b *Bucket) retune(l *Limit, now int64) bool {
 		b.reset()
 		return false
 	}
-	refill := b.debt(now, l.Count)
+	tick, remainder := b.debt(now, l.Count)
+	refill := moment{tick, l.Count - 1 - remainder}
 	if refill.Tick > int64(Horizon) {
 		refill = moment{Tick: int64(Horizon)}
 	}

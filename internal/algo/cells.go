@@ -13,16 +13,14 @@ type Cells[Counts [DefaultCells + 1]int64 | [MaxCells + 1]int64] struct {
 	counts Counts // by age: the newest cell first
 }
 
-func (l *Limit) cellWidth() int64 { return l.per / int64(l.Cells) }
-
 // expiry returns when the cell of an age stops counting.
 func (c *Cells[_]) expiry(l *Limit, age int) int64 {
-	return c.start + l.per + int64(1-age)*l.cellWidth()
+	return c.start + l.per + int64(1-age)*l.cellWidth
 }
 
 // Used implements [State].
 func (c *Cells[_]) Used(l *Limit, now int64) (used int64) {
-	for age, expiry, width := 0, c.expiry(l, 0), l.cellWidth(); age <= l.Cells && now < expiry; age, expiry = age+1, expiry-width {
+	for age, expiry, width := 0, c.expiry(l, 0), l.cellWidth; age <= l.Cells && now < expiry; age, expiry = age+1, expiry-width {
 		used += c.counts[age]
 	}
 	if now < c.start {
@@ -49,7 +47,7 @@ func (c *Cells[_]) turn(l *Limit, now, cost int64) int64 {
 }
 
 func (c *Cells[_]) charge(l *Limit, _, at, cost int64) Receipt {
-	if width := l.cellWidth(); at >= c.start+width {
+	if width := l.cellWidth; at >= c.start+width {
 		passed := int(min((at-c.start)/width, MaxCells+1))
 		for age := l.Cells; age >= 0; age-- {
 			c.counts[age] = 0
@@ -64,7 +62,7 @@ func (c *Cells[_]) charge(l *Limit, _, at, cost int64) Receipt {
 }
 
 func (c *Cells[_]) refund(l *Limit, now int64, r Receipt, amount int64) bool {
-	width, at := l.cellWidth(), r.or(max(now, c.start))
+	width, at := l.cellWidth, r.or(max(now, c.start))
 	age := (c.start - (at - at%width)) / width
 	if now >= at+l.per || age > int64(l.Cells) {
 		return false
@@ -89,11 +87,11 @@ func (c *Cells[_]) stepBack(l *Limit) {
 		room -= c.counts[age]
 	}
 	c.counts[l.Cells] = max(room, 0)
-	c.start -= l.cellWidth()
+	c.start -= l.cellWidth
 }
 
 func (c *Cells[_]) rebase(l *Limit, from, to int64) {
-	width := l.cellWidth()
+	width := l.cellWidth
 	c.start -= (from/width - to/width) * width
 }
 

@@ -76,8 +76,9 @@ type Limit struct {
 	Shape string
 
 	per       int64
+	cellWidth int64
 	calendar  *calendar
-	one, rest moment // how long a bucket takes to refill one unit, and the rest of its burst
+	unit      price // of a cost of 1
 }
 
 // NewLimit checks c.
@@ -94,6 +95,7 @@ func NewLimit(c Config) (*Limit, error) {
 	l := Limit{Config: c, per: int64(c.Per), Shape: fmt.Sprintf("%v/%d", c.Algorithm, c.Per.Microseconds())}
 	if c.Cells != 0 {
 		l.Shape += fmt.Sprintf("/%d", c.Cells)
+		l.cellWidth = l.per / int64(c.Cells)
 	}
 	if c.Zone != nil {
 		l.Shape += "/" + c.Zone.String()
@@ -153,7 +155,7 @@ func (l Limit) resized(count, burst int64) *Limit {
 	l.MostUsed = l.mostUsed()
 	if l.Algorithm.IsBucket() && count > 0 {
 		l.Capacity = min(burst, l.MostUsed)
-		l.one, l.rest = l.refillTime(1), l.refillTime(l.Capacity-1)
+		l.unit = l.workOutPrice(1)
 	}
 	return &l
 }

@@ -1,6 +1,10 @@
 package memory
 
-import "github.com/tidegate/tidegate/internal/algo"
+import (
+	"unsafe"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
 
 // column is one algorithm's states, by slot.
 type column interface {
@@ -9,26 +13,57 @@ type column interface {
 	set(i int, state algo.State)
 }
 
-type columnOf[S any, P interface {
-	*S
-	algo.State
-}] []S
+// slotArray is a []slot whose elements may lie apart, each at the head of its
+// key's state. A second cache miss would cost more than the rest of a decision.
+type slotArray struct {
+	first  *slot
+	stride uintptr
+	size   int // a power of two
+}
 
-func (c columnOf[S, P]) at(i int) algo.State         { return P(&c[i]) }
-func (c columnOf[S, P]) set(i int, state algo.State) { c[i] = *state.(P) }
+// at wraps i around, so it cannot point outside the array.
+func (a *slotArray) at(i int) *slot {
+	return (*slot)(unsafe.Add(unsafe.Pointer(a.first), uintptr(i&(a.size-1))*a.stride))
+}
 
-func newColumn(l *algo.Limit, size int) column {
+// newSlots returns size slots and their states. Buckets get no states until one fails to pack.
+func newSlots(l *algo.Limit, size int) (slotArray, column) {
 	switch {
 	case l.Algorithm.IsBucket():
-		return make(columnOf[algo.Bucket, *algo.Bucket], size)
+		return slotArray{&make([]slot, size)[0], unsafe.Sizeof(slot{}), size}, nil
 	case l.Algorithm == algo.FixedWindow:
-		return make(columnOf[algo.Fixed, *algo.Fixed], size)
+		return newRecords[algo.Fixed](size)
 	case l.Algorithm == algo.SlidingLog:
-		return make(columnOf[algo.Log, *algo.Log], size)
+		return newRecords[algo.Log](size)
 	case l.Algorithm == algo.WeightedWindow:
-		return make(columnOf[algo.Weighted, *algo.Weighted], size)
+		return newRecords[algo.Weighted](size)
 	case l.Cells <= algo.DefaultCells:
-		return make(columnOf[algo.FewCells, *algo.FewCells], size)
+		return newRecords[algo.FewCells](size)
 	}
-	return make(columnOf[algo.ManyCells, *algo.ManyCells], size)
+	return newRecords[algo.ManyCells](size)
 }
+
+type pointerTo[S any] interface {
+	*S
+	algo.State
+}
+
+// records is a column with the slots inside it.
+type records[S any, P pointerTo[S]] []struct {
+	slot  slot
+	state S
+}
+
+func newRecords[S any, P pointerTo[S]](size int) (slotArray, column) {
+	r := make(records[S, P], size)
+	return slotArray{&r[0].slot, unsafe.Sizeof(r[0]), size}, r
+}
+
+func (r records[S, P]) at(i int) algo.State         { return P(&r[i].state) }
+func (r records[S, P]) set(i int, state algo.State) { r[i].state = *state.(P) }
+
+// buckets is the column of buckets that do not pack.
+type buckets []algo.Bucket
+
+func (b buckets) at(i int) algo.State         { return &b[i] }
+func (b buckets) set(i int, state algo.State) { b[i] = *state.(*algo.Bucket) }

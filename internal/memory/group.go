@@ -27,7 +27,7 @@ func (p *Group) key(g *Ledger, hash uint64) *heldKey {
 	}
 	n := len(p.keys)
 	if p.keys = slices.Grow(p.keys, 1)[:n+1]; p.keys[n] == nil {
-		p.keys[n] = &heldKey{scratch: new(algo.Bucket)}
+		p.keys[n] = new(heldKey)
 	}
 	p.keys[n].ledger, p.keys[n].hash = g, hash
 	return p.keys[n]

@@ -62,46 +62,6 @@ func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
 	return g
 }
 
-// Take decides one impatient [algo.Take] of at least one unit, and at most the
-// limit's capacity. It is a short cut for a [Group] of that op.
-func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
-	hash := g.hash(key)
-	if l.Count == g.packing.count {
-		if _, slot := g.find(hash); slot != nil {
-			for word := slot.load(); isPacked(word); word = slot.load() {
-				// Read after the word, the clock is never behind the call that wrote it.
-				now := monotonic()
-				bucket, verdict := g.packing.unpack(word).Take(l, now, cost)
-				if !verdict.Refused() {
-					next, fits := g.packing.pack(bucket)
-					if !fits {
-						break
-					}
-					if !slot.swap(word, next) {
-						continue
-					}
-				}
-				g.sweepIfDue(now)
-				return verdict
-			}
-		}
-	}
-	return g.takeLocked(l, hash, cost)
-}
-
-func (g *Ledger) takeLocked(l *algo.Limit, hash uint64, cost int64) algo.Verdict {
-	key := heldKey{ledger: g, hash: hash}
-	for key.locate(); !key.lock(); key.locate() {
-		key.shard.awaitRebuild()
-	}
-	op := algo.Op{Limit: l, Cost: cost}
-	now := g.clock.now()
-	algo.Apply([]algo.Step{{Op: &op, Entry: &key.entry}}, now)
-	key.unlock(now)
-	g.sweepIfDue(now)
-	return op.Verdict
-}
-
 // hash is never 0, which marks an empty slot.
 func (g *Ledger) hash(key string) uint64 { return max(maphash.String(g.seed, key), 1) }
 

@@ -3,8 +3,6 @@ package memory
 import (
 	"sync"
 	"sync/atomic"
-
-	"github.com/tidegate/tidegate/internal/algo"
 )
 
 const minSlots = 8
@@ -12,7 +10,7 @@ const minSlots = 8
 // shard is an open-addressed table that readers search without a lock. Keys
 // are only ever added to it; it grows and sheds keys by being replaced.
 type shard struct {
-	slots  []slot
+	slots  slotArray
 	states atomic.Pointer[column] // nil until a key needs it
 	room   int32
 
@@ -26,28 +24,25 @@ func (g *Ledger) newShard(keys int) *shard {
 	for size < 2*keys && size/4*3 < g.shardKeys {
 		size *= 2
 	}
-	return &shard{slots: make([]slot, size), room: int32(min(size/4*3, g.shardKeys))}
+	slots, states := newSlots(g.limit, size)
+	s := &shard{slots: slots, room: int32(min(size/4*3, g.shardKeys))}
+	if states != nil {
+		s.states.Store(&states)
+	}
+	return s
 }
 
 // probe returns the index of hash, or of the empty slot where it belongs.
 func (s *shard) probe(hash uint64) (index int, found bool) {
-	for i, mask := hash, uint64(len(s.slots)-1); ; i++ {
-		if held := atomic.LoadUint64(&s.slots[i&mask].hash); held == hash || held == 0 {
-			return int(i & mask), held == hash
+	for i := int(hash); ; i++ {
+		if held := atomic.LoadUint64(&s.slots.at(i).hash); held == hash || held == 0 {
+			return i & (s.slots.size - 1), held != 0
 		}
 	}
 }
 
-func (g *Ledger) home(hash uint64) *atomic.Pointer[shard] { return &g.shards[hash>>(64-g.shardBits)] }
-
-// find returns the slot of hash, or nil.
-func (g *Ledger) find(hash uint64) (*shard, *slot) {
-	if s := g.home(hash).Load(); s != nil {
-		if i, found := s.probe(hash); found {
-			return s, &s.slots[i]
-		}
-	}
-	return nil, nil
+func (g *Ledger) home(hash uint64) *atomic.Pointer[shard] {
+	return &g.shards[int(hash>>48)&(len(g.shards)-1)]
 }
 
 // findOrAdd returns where hash is. The caller must hold no slot.
@@ -76,17 +71,15 @@ func (g *Ledger) add(home *atomic.Pointer[shard], s *shard, hash uint64) {
 	case s.keys.Load() == s.room:
 		home.Store(g.rebuild(s, now))
 	default:
-		s.slots[i].word = g.newWord(now)
-		atomic.StoreUint64(&s.slots[i].hash, hash)
+		s.slots.at(i).word = g.newWord(now)
+		atomic.StoreUint64(&s.slots.at(i).hash, hash)
 		s.keys.Add(1)
 	}
 }
 
 // newWord returns the word of a key first seen now.
 func (g *Ledger) newWord(now int64) uint64 {
-	var rested algo.Bucket
-	rested.Full.Tick = now
-	if word, fits := g.packing.pack(rested); fits && g.packing.count != 0 {
+	if word, fits := g.packing.pack(g.packing.rested(now)); fits && g.packing.count != 0 {
 		return word
 	}
 	return wordSeen(now)
@@ -98,10 +91,10 @@ func (s *shard) awaitRebuild() {
 	defer s.mu.Unlock()
 }
 
-// column returns the shard's states, making them on first use.
-func (s *shard) column(l *algo.Limit) column {
+// column returns the shard's states, making those of buckets on first use.
+func (s *shard) column() column {
 	if s.states.Load() == nil {
-		states := newColumn(l, len(s.slots))
+		states := column(make(buckets, s.slots.size))
 		s.states.CompareAndSwap(nil, &states)
 	}
 	return *s.states.Load()

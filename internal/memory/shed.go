@@ -37,12 +37,12 @@ func (a standing) compare(b standing) int {
 
 // standing describes the key at index, whose word the caller has seized.
 func (g *Ledger) standing(s *shard, index int, word uint64, now int64) standing {
-	key := standing{slot: slot{s.slots[index].hash, word}, index: index}
+	key := standing{slot: slot{s.slots.at(index).hash, word}, index: index}
 	if isPacked(word) {
 		bucket := g.packing.unpack(word)
 		key.used, key.restsAt = bucket.Used(g.limit, now), bucket.RestsAt(g.limit)
 	} else {
-		state, seen := s.column(g.limit).at(index), int64(word-firstSeen)
+		state, seen := s.column().at(index), seenIn(word)
 		key.used, key.restsAt = state.Used(g.limit, max(now, seen)), max(state.RestsAt(g.limit), seen)
 	}
 	return key
@@ -59,9 +59,9 @@ func (g *Ledger) rebuild(old *shard, now int64) *shard {
 	defer standings.Put(buffer)
 	keys := slices.Grow((*buffer)[:0], int(old.keys.Load()))
 	*buffer = keys
-	for i := range old.slots {
-		if old.slots[i].hash != 0 {
-			if key := g.standing(old, i, old.slots[i].seize(moved), now); !key.isStale(now) {
+	for i := range old.slots.size {
+		if old.slots.at(i).hash != 0 {
+			if key := g.standing(old, i, old.slots.at(i).seize(moved), now); !key.isStale(now) {
 				keys = append(keys, key)
 			}
 		}
@@ -72,8 +72,8 @@ func (g *Ledger) rebuild(old *shard, now int64) *shard {
 	s := g.newShard(len(keys))
 	for _, key := range keys {
 		i, _ := s.probe(key.slot.hash)
-		if s.slots[i] = key.slot; !isPacked(key.slot.word) {
-			s.column(g.limit).set(i, old.column(g.limit).at(key.index))
+		if *s.slots.at(i) = key.slot; !isPacked(key.slot.word) {
+			s.column().set(i, old.column().at(key.index))
 		}
 	}
 	s.keys.Store(int32(len(keys)))
@@ -123,8 +123,8 @@ func (g *Ledger) shrink(home *atomic.Pointer[shard], s *shard, now int64) {
 		return
 	}
 	sampled, stale := 0, 0
-	for i := 0; i < len(s.slots) && sampled < sampleSize; i++ {
-		if slot := &s.slots[i]; slot.hash != 0 {
+	for i := 0; i < s.slots.size && sampled < sampleSize; i++ {
+		if slot := s.slots.at(i); slot.hash != 0 {
 			word := slot.seize(locked)
 			if sampled++; g.standing(s, i, word, now).isStale(now) {
 				stale++

@@ -20,6 +20,7 @@ const (
 )
 
 func isPacked(word uint64) bool  { return word >= packed }
+func seenIn(word uint64) int64   { return int64(word - firstSeen) }
 func wordSeen(seen int64) uint64 { return firstSeen + uint64(seen) }
 
 func (s *slot) load() uint64              { return atomic.LoadUint64(&s.word) }
@@ -28,13 +29,25 @@ func (s *slot) swap(old, new uint64) bool { return atomic.CompareAndSwapUint64(&
 
 // seize replaces the word with mark and returns it, or returns moved.
 func (s *slot) seize(mark uint64) uint64 {
-	for {
+	for tries := 0; ; tries++ {
 		word := s.load()
 		if word == moved || word != locked && s.swap(word, mark) {
 			return word
 		}
-		// A lock is held for nanoseconds. Yielding also leaves the cache line to its holder.
-		runtime.Gosched()
+		backOff(tries)
+	}
+}
+
+// backOff leaves a contended slot alone for about a microsecond. Its cache line
+// then stays with one core for many calls, instead of moving on every call.
+func backOff(tries int) {
+	if tries > 8 {
+		runtime.Gosched() // the holder may have been preempted
+		return
+	}
+	var idle atomic.Int32
+	for range 200 {
+		idle.Add(1)
 	}
 }
 
@@ -59,7 +72,7 @@ func newPacking(l *algo.Limit, epoch int64) packing {
 func (p *packing) pack(b algo.Bucket) (word uint64, fits bool) {
 	ticks := uint64(b.Full.Tick - p.epoch)
 	word = packed | ticks<<(p.shift&63)
-	if b.Full.Slack != 0 && p.count != 0 {
+	if b.Full.Slack != 0 {
 		if b.Full.Slack%p.grain != 0 {
 			return 0, false
 		}
@@ -72,5 +85,25 @@ func (p *packing) unpack(word uint64) (b algo.Bucket) {
 	b.Full.Tick = p.epoch + int64((word-packed)>>(p.shift&63))
 	b.Full.Slack = int64(word&(1<<(p.shift&63)-1)) * p.grain
 	b.Count = p.count
+	return b
+}
+
+// wordFor returns the word for an entry: packed if it can be, and otherwise its Seen.
+func (p *packing) wordFor(e *algo.Entry, now int64) uint64 {
+	if p.count != 0 {
+		b := *e.State.(*algo.Bucket)
+		if b.Full.Tick <= now {
+			b = p.rested(now)
+		}
+		if word, fits := p.pack(b); fits && b.Count == p.count {
+			return word
+		}
+	}
+	return wordSeen(e.Seen)
+}
+
+// rested returns a full bucket that remembers when it was last seen.
+func (p *packing) rested(now int64) (b algo.Bucket) {
+	b.Full.Tick, b.Count = now, p.count
 	return b
 }
