@@ -50,7 +50,7 @@ func (n *Node) Nodes() int { return n.centre.Nodes() }
 
 // Supports implements [store.Store].
 func (n *Node) Supports(l *algo.Limit) error {
-	if err := supports(l); err != nil {
+	if err := Supports(l); err != nil {
 		return err
 	}
 	return n.centre.Supports(l)

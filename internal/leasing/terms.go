@@ -15,7 +15,8 @@ const (
 	centreTick = time.Microsecond
 )
 
-func supports(l *algo.Limit) error {
+// Supports explains why a limit cannot be leased, or returns nil.
+func Supports(l *algo.Limit) error {
 	switch l.Algorithm {
 	case algo.LeakyBucket:
 		return fmt.Errorf("%v cannot be leased, since nodes that spend on their own cannot space requests evenly; use %v, or no lease",
