@@ -1,15 +1,16 @@
 package algo
 
-// The two sizes of a sliding window's state. Each has one cell more than the
+// FewCells is the usual size of Cells. There is one cell more than in the
 // window, because the oldest, partly expired cell is counted whole.
-type (
-	FewCells  = Cells[[DefaultCells + 1]int64]
-	ManyCells = Cells[[MaxCells + 1]int64]
-)
+type FewCells = Cells[[DefaultCells + 1]int64]
+
+// ManyCells is for windows of more than the default number of cells.
+type ManyCells = Cells[[MaxCells + 1]int64]
 
 // Cells is the state of a sliding window.
 type Cells[Counts [DefaultCells + 1]int64 | [MaxCells + 1]int64] struct {
 	start  int64  // of the newest cell charged
+	total  int64  // of counts; it spares most calls a look at the older cells
 	counts Counts // by age: the newest cell first
 }
 
@@ -19,9 +20,10 @@ func (c *Cells[_]) expiry(l *Limit, age int) int64 {
 }
 
 // Used implements [State].
-func (c *Cells[_]) Used(l *Limit, now int64) (used int64) {
-	for age, expiry, width := 0, c.expiry(l, 0), l.cellWidth; age <= l.Cells && now < expiry; age, expiry = age+1, expiry-width {
-		used += c.counts[age]
+func (c *Cells[_]) Used(l *Limit, now int64) int64 {
+	used := c.total
+	for age := l.Cells; used > 0 && now >= c.expiry(l, age); age-- {
+		used -= c.counts[age]
 	}
 	if now < c.start {
 		return max(used, l.Count)
@@ -34,12 +36,14 @@ func (c *Cells[_]) RestsAt(l *Limit) int64 { return c.fallsTo(l, 0) }
 
 // fallsTo returns when at most level units will still count.
 func (c *Cells[_]) fallsTo(l *Limit, level int64) int64 {
-	for age := 0; age <= l.Cells; age++ {
+	if c.total <= level {
+		return 0
+	}
+	for age := 0; ; age++ {
 		if level -= c.counts[age]; level < 0 {
 			return c.expiry(l, age)
 		}
 	}
-	return 0
 }
 
 func (c *Cells[_]) turn(l *Limit, now, cost int64) int64 {
@@ -49,15 +53,18 @@ func (c *Cells[_]) turn(l *Limit, now, cost int64) int64 {
 func (c *Cells[_]) charge(l *Limit, _, at, cost int64) Receipt {
 	if width := l.cellWidth; at >= c.start+width {
 		passed := int(min((at-c.start)/width, MaxCells+1))
+		c.total = 0
 		for age := l.Cells; age >= 0; age-- {
 			c.counts[age] = 0
 			if age >= passed {
 				c.counts[age] = c.counts[age-passed]
+				c.total += c.counts[age]
 			}
 		}
 		c.start = at - at%width
 	}
 	c.counts[0] += cost
+	c.total += cost
 	return Receipt{At: max(at, c.start)}
 }
 
@@ -70,6 +77,7 @@ func (c *Cells[_]) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 	for age := int(max(age, 0)); age <= l.Cells; age++ {
 		back := min(amount, c.counts[age])
 		c.counts[age] -= back
+		c.total -= back
 		amount -= back
 	}
 	for c.counts[0] == 0 && now < c.start {
@@ -81,12 +89,11 @@ func (c *Cells[_]) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 // stepBack drops a newest cell that nobody waits for any more. The cell that
 // comes back into view is forgotten, so it counts as the most it can have held.
 func (c *Cells[_]) stepBack(l *Limit) {
-	room := l.Count
 	for age := range l.Cells {
 		c.counts[age] = c.counts[age+1]
-		room -= c.counts[age]
 	}
-	c.counts[l.Cells] = max(room, 0)
+	c.counts[l.Cells] = max(l.Count-c.total, 0)
+	c.total += c.counts[l.Cells]
 	c.start -= l.cellWidth
 }
 

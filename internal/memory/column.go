@@ -21,9 +21,9 @@ type slotArray struct {
 	size   int // a power of two
 }
 
-// at wraps i around, so it cannot point outside the array.
+// at must be given an index below the size.
 func (a *slotArray) at(i int) *slot {
-	return (*slot)(unsafe.Add(unsafe.Pointer(a.first), uintptr(i&(a.size-1))*a.stride))
+	return (*slot)(unsafe.Add(unsafe.Pointer(a.first), uintptr(i)*a.stride))
 }
 
 // newSlots returns size slots and their states. Buckets get no states until one fails to pack.

@@ -33,10 +33,12 @@ func (g *Ledger) newShard(keys int) *shard {
 }
 
 // probe returns the index of hash, or of the empty slot where it belongs.
+// Stepping by exclusive-or tries all of one cache line before the next.
 func (s *shard) probe(hash uint64) (index int, found bool) {
-	for i := int(hash); ; i++ {
-		if held := atomic.LoadUint64(&s.slots.at(i).hash); held == hash || held == 0 {
-			return i & (s.slots.size - 1), held != 0
+	for step := 0; ; step++ {
+		index = (int(hash) ^ step) & (s.slots.size - 1)
+		if held := atomic.LoadUint64(&s.slots.at(index).hash); held == hash || held == 0 {
+			return index, held != 0
 		}
 	}
 }

@@ -28,11 +28,11 @@ type standing struct {
 // compare ranks by usage before time, since in a window a client being refused
 // rests no later than one seen once. The last tie is broken by bits that do
 // not pick the slot, or the survivors would clump.
-func (a standing) compare(b standing) int {
-	if a.used != b.used {
-		return cmp.Compare(a.used, b.used)
+func (k standing) compare(b standing) int {
+	if k.used != b.used {
+		return cmp.Compare(k.used, b.used)
 	}
-	return cmp.Or(cmp.Compare(a.restsAt, b.restsAt), cmp.Compare(uint32(a.slot.hash>>16), uint32(b.slot.hash>>16)))
+	return cmp.Or(cmp.Compare(k.restsAt, b.restsAt), cmp.Compare(uint32(k.slot.hash>>16), uint32(b.slot.hash>>16)))
 }
 
 // standing describes the key at index, whose word the caller has seized.

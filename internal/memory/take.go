@@ -6,7 +6,13 @@ import "github.com/tidegate/tidegate/internal/algo"
 // limit's capacity. It is a short cut for a [Group] of that op.
 func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 	hash := g.hash(key)
-	s, i := g.findOrAdd(hash)
+	s, i, found := g.home(hash).Load(), 0, false
+	if s != nil {
+		i, found = s.probe(hash)
+	}
+	if !found {
+		s, i = g.findOrAdd(hash)
+	}
 	slot := s.slots.at(i)
 	for tries := 0; ; tries++ {
 		word := slot.load()

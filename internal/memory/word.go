@@ -23,9 +23,9 @@ func isPacked(word uint64) bool  { return word >= packed }
 func seenIn(word uint64) int64   { return int64(word - firstSeen) }
 func wordSeen(seen int64) uint64 { return firstSeen + uint64(seen) }
 
-func (s *slot) load() uint64              { return atomic.LoadUint64(&s.word) }
-func (s *slot) store(word uint64)         { atomic.StoreUint64(&s.word, word) }
-func (s *slot) swap(old, new uint64) bool { return atomic.CompareAndSwapUint64(&s.word, old, new) }
+func (s *slot) load() uint64               { return atomic.LoadUint64(&s.word) }
+func (s *slot) store(word uint64)          { atomic.StoreUint64(&s.word, word) }
+func (s *slot) swap(old, next uint64) bool { return atomic.CompareAndSwapUint64(&s.word, old, next) }
 
 // seize replaces the word with mark and returns it, or returns moved.
 func (s *slot) seize(mark uint64) uint64 {
@@ -38,15 +38,15 @@ func (s *slot) seize(mark uint64) uint64 {
 	}
 }
 
-// backOff leaves a contended slot alone for about a microsecond. Its cache line
+// backOff leaves a contended slot alone for a few microseconds. Its cache line
 // then stays with one core for many calls, instead of moving on every call.
 func backOff(tries int) {
-	if tries > 8 {
+	if tries > 4 {
 		runtime.Gosched() // the holder may have been preempted
 		return
 	}
 	var idle atomic.Int32
-	for range 200 {
+	for range 600 {
 		idle.Add(1)
 	}
 }
