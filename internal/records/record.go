@@ -1,0 +1,112 @@
+// Package records keeps bans and overrides where a decision can read them without a lock or a
+// round trip, and in step with the other nodes that share a store.
+package records
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Kind says what a record does.
+type Kind string
+
+// The kinds.
+const (
+	Ban      Kind = "ban"
+	Override Kind = "override"
+)
+
+// Record is a ban or an override, less its key. Its JSON is a stored format.
+type Record struct {
+	Kind Kind `json:"-"`
+	// Rule is empty if the record is for every rule.
+	Rule string `json:"-"`
+
+	// Until is when the record stops applying, and Expires when it is forgotten. Zero is never.
+	Until   time.Time `json:"until,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+	Note    string    `json:"note,omitempty"`
+
+	// Level counts the bans that a rule has imposed in a row. It is 0 for an operator's.
+	Level int `json:"level,omitempty"`
+
+	Limit string `json:"limit,omitempty"`
+	Burst int64  `json:"burst,omitempty"`
+	Plan  string `json:"plan,omitempty"`
+}
+
+// Entry is a record in a [Set]. T is whatever the set's user derives from it and wants to keep.
+type Entry[T any] struct {
+	key     atomic.Pointer[string] // once this node has seen it
+	Derived atomic.Pointer[T]
+	Record
+	// ID names the record in the store. It does not give the key away.
+	ID string
+
+	fingerprint uint32
+	slot        int  // guarded by the set's mutex, as is
+	unshared    bool // which says that the store does not have it
+}
+
+// Key returns the record's key, or "" if this node has neither been given it nor met it since.
+func (e *Entry[T]) Key() string {
+	if key := e.key.Load(); key != nil {
+		return *key
+	}
+	return ""
+}
+
+// isFor reports whether a key with the entry's fingerprint is the entry's own. The digest is slow,
+// so a key that passes is remembered.
+func (e *Entry[T]) isFor(key string) bool {
+	if known := e.key.Load(); known != nil {
+		return *known == key
+	}
+	if e.ID != ID(e.Kind, e.Rule, key) {
+		return false
+	}
+	e.key.Store(new(strings.Clone(key)))
+	return true
+}
+
+// InForce reports whether the record applies at the time that now tells. A nil entry never does.
+func (e *Entry[T]) InForce(now func() time.Time) bool {
+	return e != nil && (e.Until.IsZero() || now().Before(e.Until))
+}
+
+func (r *Record) expired(now time.Time) bool { return !r.Expires.IsZero() && !now.Before(r.Expires) }
+
+// fingerprint is quick, the same on every node, and never 0. Keys may share one.
+func fingerprint(key string) uint32 { return max(uint32(xxhash.Sum64String(key)), 1) }
+
+const version = "v1"
+
+// ID returns the name of a record: version/kind/rule/ and then the key's fingerprint and digest.
+func ID(kind Kind, rule, key string) string {
+	digest := sha256.Sum256([]byte("tidegate record\x00" + key))
+	return fmt.Sprintf("%s/%s/%s/%08x%x", version, kind, rule, fingerprint(key), digest[:16])
+}
+
+var idForm = regexp.MustCompile(`^` + version + `/(ban|override)/([\w.:-]*)/([0-9a-f]{8})[0-9a-f]{32}$`)
+
+// IsID reports whether id has the form that [ID] gives.
+func IsID(id string) bool { return len(id) < 200 && idForm.MatchString(id) }
+
+// decode reads a stored record. It reports false for one that this version did not write.
+func decode[T any](id, value string) (*Entry[T], bool) {
+	parts := idForm.FindStringSubmatch(id)
+	if parts == nil {
+		return nil, false
+	}
+	hash, _ := strconv.ParseUint(parts[3], 16, 32) // the form allows nothing else
+	e := &Entry[T]{Record: Record{Kind: Kind(parts[1]), Rule: parts[2]}, ID: id, fingerprint: max(uint32(hash), 1)}
+	return e, json.Unmarshal([]byte(value), &e.Record) == nil
+}

@@ -1,0 +1,220 @@
+package records
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+const (
+	// MaxImposed is the size at which a set takes no more records through [Set.Impose]. Nothing is
+	// ever evicted, and [Set.Put] is not held to it.
+	MaxImposed = 500_000
+	// maxAlike bounds the imposed records of one fingerprint, which a stranger could choose.
+	maxAlike = 64
+	// sweepEvery is how often, at most, a changing set is searched for expired records.
+	sweepEvery = time.Minute
+)
+
+// Set is this node's copy of the records. It is safe for concurrent use.
+type Set[T any] struct {
+	table atomic.Pointer[table[T]] // nil while there are no records
+	now   func() time.Time
+	store store.Records // nil if the records are this node's alone
+
+	mu    sync.Mutex
+	byID  map[string]*Entry[T]
+	swept time.Time
+}
+
+// NewSet returns an empty set. If shared is not nil, call [Set.Follow] too.
+func NewSet[T any](shared store.Records, now func() time.Time) *Set[T] {
+	return &Set[T]{now: now, store: shared, byID: map[string]*Entry[T]{}}
+}
+
+// Empty reports whether the set is known to hold nothing.
+func (s *Set[T]) Empty() bool { return s.table.Load() == nil }
+
+// Find calls found with each record for key that is for the given rule or for every rule,
+// whether or not it is still in force.
+func (s *Set[T]) Find(rule, key string, found func(*Entry[T])) {
+	if t := s.table.Load(); t != nil {
+		t.with(fingerprint(key), func(e *Entry[T]) {
+			if (e.Rule == rule || e.Rule == "") && e.isFor(key) {
+				found(e)
+			}
+		})
+	}
+}
+
+// List returns the records of a kind that are in force, in no order.
+func (s *Set[T]) List(kind Kind) (entries []*Entry[T]) {
+	now := s.now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.byID {
+		if e.Kind == kind && e.InForce(func() time.Time { return now }) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func newEntry[T any](key string, r Record) *Entry[T] {
+	e := &Entry[T]{Record: r, ID: ID(r.Kind, r.Rule, key), fingerprint: fingerprint(key)}
+	e.key.Store(new(strings.Clone(key)))
+	return e
+}
+
+// Put sets a record on every node or, if the store fails, returns its error.
+func (s *Set[T]) Put(ctx context.Context, key string, r Record) error {
+	e := newEntry[T](key, r)
+	if err := s.share(ctx, e); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.put(e)
+	return nil
+}
+
+// Impose replaces old, which is nil if there was no record, unless that has changed meanwhile or
+// the set is full. The record holds on this node at once, and stays if the store fails. Impose
+// returns the record that now stands, if any.
+func (s *Set[T]) Impose(ctx context.Context, key string, old *Entry[T], r Record) *Entry[T] {
+	e := newEntry[T](key, r)
+	e.unshared = true
+	s.mu.Lock()
+	if current := s.byID[e.ID]; current != nil && current != old || current == nil && !s.hasRoom(e) {
+		s.mu.Unlock()
+		return current
+	}
+	s.put(e)
+	s.mu.Unlock()
+	if s.share(ctx, e) == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		e.unshared = false
+	}
+	return e
+}
+
+func (s *Set[T]) hasRoom(e *Entry[T]) bool {
+	s.sweep()
+	alike := 0
+	if t := s.table.Load(); t != nil {
+		t.with(e.fingerprint, func(*Entry[T]) { alike++ })
+	}
+	return len(s.byID) < MaxImposed && alike < maxAlike
+}
+
+// Delete removes a record from every node or, if the store fails, returns its error.
+func (s *Set[T]) Delete(ctx context.Context, id string) error {
+	if s.store != nil {
+		if err := s.store.PutRecord(ctx, store.Record{ID: id}); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remove(id)
+	return nil
+}
+
+func (s *Set[T]) share(ctx context.Context, e *Entry[T]) error {
+	if s.store == nil {
+		return nil
+	}
+	value, err := json.Marshal(e.Record)
+	if err != nil {
+		return err
+	}
+	r := store.Record{ID: e.ID, Value: string(value)}
+	if !e.Expires.IsZero() {
+		r.TTL = max(e.Expires.Sub(s.now()), time.Millisecond)
+	}
+	return s.store.PutRecord(ctx, r)
+}
+
+// Follow keeps the set in step with the store until ctx ends. It calls started once it has the
+// store's records, or has failed to get them.
+func (s *Set[T]) Follow(ctx context.Context, started func()) {
+	started = sync.OnceFunc(started)
+	defer started()
+	s.store.FollowRecords(ctx, func(u store.RecordUpdate) {
+		if u.Err == nil {
+			s.apply(u)
+		}
+		started()
+	})
+}
+
+func (s *Set[T]) apply(u store.RecordUpdate) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stored := make(map[string]bool, len(u.Records))
+	for _, r := range u.Records {
+		if e, ok := decode[T](r.ID, r.Value); ok {
+			stored[r.ID] = true
+			s.put(e)
+		} else {
+			s.remove(r.ID)
+		}
+	}
+	if u.Whole {
+		for id, e := range s.byID {
+			if !stored[id] && !e.unshared {
+				s.remove(id)
+			}
+		}
+	}
+}
+
+func (s *Set[T]) put(e *Entry[T]) {
+	s.sweep()
+	t := s.table.Load()
+	if old := s.byID[e.ID]; old != nil {
+		e.key.CompareAndSwap(nil, old.key.Load())
+		e.slot, s.byID[e.ID] = old.slot, e
+		t.entries[e.slot].Store(e)
+		return
+	}
+	if s.byID[e.ID] = e; t != nil && !t.full() {
+		t.add(e)
+		return
+	}
+	t = newTable[T](len(s.byID))
+	for _, e := range s.byID {
+		t.add(e)
+	}
+	s.table.Store(t)
+}
+
+func (s *Set[T]) remove(id string) {
+	e := s.byID[id]
+	if e == nil {
+		return
+	}
+	s.table.Load().entries[e.slot].Store(nil)
+	if delete(s.byID, id); len(s.byID) == 0 {
+		s.table.Store(nil)
+	}
+}
+
+func (s *Set[T]) sweep() {
+	now := s.now()
+	if now.Sub(s.swept).Abs() < sweepEvery {
+		return
+	}
+	s.swept = now
+	for id, e := range s.byID {
+		if e.expired(now) {
+			s.remove(id)
+		}
+	}
+}
