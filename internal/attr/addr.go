@@ -1,0 +1,100 @@
+package attr
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+)
+
+// ParseAddr reads an address as sockets and proxies write it, with or without a port, brackets or
+// a zone. The result is invalid if s is not one.
+func ParseAddr(s string) netip.Addr {
+	if rest, bracketed := strings.CutPrefix(s, "["); bracketed {
+		s, _, _ = strings.Cut(rest, "]")
+	} else if host, port, ok := strings.Cut(s, ":"); ok && !strings.Contains(port, ":") {
+		s = host
+	}
+	addr, _ := netip.ParseAddr(s)
+	return normalAddr(addr)
+}
+
+func normalAddr(a netip.Addr) netip.Addr {
+	if a.Is6() {
+		return a.Unmap().WithZone("")
+	}
+	return a
+}
+
+// ParseNetwork reads a network in CIDR form, or one address.
+func ParseNetwork(s string) (netip.Prefix, error) {
+	network, err := netip.ParsePrefix(s)
+	if addr, notAddr := netip.ParseAddr(s); notAddr == nil {
+		network, err = netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	if err != nil {
+		return network, fmt.Errorf("%q is not an address or a network such as 10.0.0.0/8", s)
+	}
+	if network = network.Masked(); network.Addr().Is4In6() {
+		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
+	}
+	return network, nil
+}
+
+// Proxies says whose word is taken for a client's address, and in which header.
+type Proxies struct {
+	Trusted []netip.Prefix
+	Header  string // in canonical form
+}
+
+// Trusts reports whether addr is a trusted proxy.
+func (p *Proxies) Trusts(addr netip.Addr) bool {
+	for _, network := range p.Trusted {
+		if network.Contains(normalAddr(addr)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Client returns the nearest hop that is not a trusted proxy. It reads the header from the right,
+// because everything left of that hop is the client's own invention. An entry that is no address
+// ends the walk at the proxy that wrote it.
+func (p *Proxies) Client(peer netip.Addr, h http.Header) netip.Addr {
+	client := normalAddr(peer)
+	if !p.Trusts(client) {
+		return client
+	}
+	lines := h[p.Header]
+	for i := len(lines) - 1; i >= 0; i-- {
+		for rest := lines[i]; rest != ""; {
+			comma := strings.LastIndexByte(rest, ',')
+			entry := strings.TrimSpace(rest[comma+1:])
+			rest = rest[:max(comma, 0)]
+			if entry == "" {
+				continue
+			}
+			if p.Header == "Forwarded" {
+				entry = forwardedFor(entry)
+			}
+			hop := ParseAddr(entry)
+			if !hop.IsValid() {
+				return client
+			}
+			if client = hop; !p.Trusts(client) {
+				return client
+			}
+		}
+	}
+	return client
+}
+
+// forwardedFor returns the "for" parameter of one element of a Forwarded header (RFC 7239).
+func forwardedFor(element string) string {
+	for pair := range strings.SplitSeq(element, ";") {
+		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
+			return strings.Trim(value, `"`)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,59 @@
+// Package attr reads a request's attributes in the one spelling that rules are matched and keyed
+// by, so that respelling a request neither dodges a rule nor earns quota.
+package attr
+
+import (
+	"net/textproto"
+	"strings"
+)
+
+// Kind says which part of a request an attribute comes from.
+type Kind uint8
+
+// The kinds, in the order a match tests them.
+const (
+	Host Kind = iota
+	Path
+	Method
+	IP
+	Custom // supplied by the caller, such as user or tenant
+	Header
+	Query
+	Cookie
+)
+
+var kindNames = [...]string{
+	Host: "host", Path: "path", Method: "method", IP: "ip",
+	Header: "header", Query: "query", Cookie: "cookie",
+}
+
+// Name identifies an attribute. Two spellings of one attribute give equal Names.
+type Name struct {
+	Kind  Kind
+	Field string // which header, parameter, cookie or custom attribute
+}
+
+// ParseName reads a name such as "ip" or "header.X-Api-Key". Whatever is not built in is Custom.
+func ParseName(s string) Name {
+	word, field, dotted := strings.Cut(s, ".")
+	for kind, name := range kindNames {
+		if name == "" || !strings.EqualFold(word, name) || dotted != (Kind(kind) >= Header) {
+			continue
+		}
+		if Kind(kind) == Header {
+			field = textproto.CanonicalMIMEHeaderKey(field)
+		}
+		return Name{Kind(kind), field}
+	}
+	return Name{Custom, s}
+}
+
+func (n Name) String() string {
+	if n.Kind >= Header {
+		return kindNames[n.Kind] + "." + n.Field
+	}
+	return kindNames[n.Kind] + n.Field
+}
+
+// Secret reports whether the attribute's values may be credentials.
+func (n Name) Secret() bool { return n.Kind >= Header }

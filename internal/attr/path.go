@@ -1,0 +1,93 @@
+package attr
+
+import (
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// NormalPath reduces the spellings that some server treats as one path to a single one: it
+// decodes percent escapes, lowers the case, reads a backslash as a slash, and drops ;parameters
+// and repeated or trailing slashes.
+//
+// Servers disagree about dot segments: to some /a/%2e%2e/b is /b, to others it lies under /a. So
+// when there are any, literal is the reading that leaves them in place. Otherwise it is empty.
+func NormalPath(p string) (resolved, literal string) {
+	if isNormal(p) {
+		return p, ""
+	}
+	if !strings.HasPrefix(p, "/") {
+		if u, err := url.Parse(p); err == nil && u.Host != "" { // the absolute form, as sent to proxies
+			p = u.EscapedPath()
+		}
+	}
+	var b strings.Builder
+	b.Grow(len(p) + 1)
+	for segment := range strings.FieldsFuncSeq(unescape(p), isSlash) {
+		if segment, _, _ = strings.Cut(segment, ";"); segment != "" {
+			b.WriteByte('/')
+			b.WriteString(segment)
+		}
+	}
+	if b.Len() == 0 {
+		return "/", ""
+	}
+	literal = strings.ToLower(b.String())
+	if resolved = path.Clean(literal); resolved == literal {
+		literal = ""
+	}
+	return resolved, literal
+}
+
+func isSlash(r rune) bool { return r == '/' || r == '\\' }
+
+// plain marks the bytes that NormalPath keeps wherever they stand.
+var plain = func() (plain [256]bool) {
+	for c := byte('!'); c <= '~'; c++ {
+		plain[c] = (c < 'A' || c > 'Z') && !strings.ContainsRune(`/.\%;?#`, rune(c))
+	}
+	return plain
+}()
+
+// isNormal recognises most paths that need no work, in one pass.
+func isNormal(p string) bool {
+	if p == "" || p[0] != '/' {
+		return false
+	}
+	for i := 1; i < len(p); i++ {
+		if c := p[i]; !plain[c] && (c != '/' && c != '.' || p[i-1] == '/') {
+			return false
+		}
+	}
+	return len(p) == 1 || p[len(p)-1] != '/'
+}
+
+// unescape decodes percent escapes. Unlike net/url it keeps a malformed one as text and carries
+// on, as lenient servers do, so that one stray % cannot hide the rest.
+func unescape(s string) string {
+	if !strings.Contains(s, "%") {
+		return s
+	}
+	b := make([]byte, 0, len(s))
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		if c == '%' && i+2 < len(s) {
+			if n, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
+				c, i = byte(n), i+2
+			}
+		}
+		b = append(b, c)
+	}
+	return string(b)
+}
+
+// NormalHost returns a host in lower case, without its port, brackets or final dot.
+func NormalHost(h string) string {
+	if rest, bracketed := strings.CutPrefix(h, "["); bracketed {
+		h, _, _ = strings.Cut(rest, "]")
+	} else if name, port, ok := strings.Cut(h, ":"); ok && !strings.Contains(port, ":") {
+		h = name
+	}
+	return strings.ToLower(strings.TrimSuffix(h, "."))
+}

@@ -1,0 +1,163 @@
+package attr
+
+import (
+	"fmt"
+	"iter"
+	"net/http"
+	"net/netip"
+	"strings"
+)
+
+// Pair is an attribute supplied by the caller.
+type Pair struct{ Name, Value string }
+
+// Values is one request's attributes. Each is put in normal form only if a rule reads it.
+type Values struct {
+	Addr                         netip.Addr
+	Method, Host, Path, RawQuery string
+	Header                       http.Header
+	Pairs                        []Pair
+
+	resolved, literal string // the readings of Path, once needed
+}
+
+// Prepare moves what callers may give in more than one way to one place. Call it before Get.
+func (v *Values) Prepare() error {
+	v.resolved = ""
+	v.Addr = normalAddr(v.Addr)
+	for _, p := range v.Pairs {
+		switch p.Name {
+		case "ip":
+			if v.Addr = ParseAddr(strings.TrimSpace(p.Value)); !v.Addr.IsValid() && p.Value != "" {
+				return fmt.Errorf("ip %.64q is not an address", p.Value)
+			}
+		case "method":
+			v.Method = p.Value
+		case "host":
+			v.Host = p.Value
+		case "path":
+			v.Path = p.Value
+		}
+	}
+	return nil
+}
+
+// Get returns an attribute's first value, or "" if the request lacks it. IP is read from Addr.
+func (v *Values) Get(n Name) string {
+	var value string
+	switch n.Kind {
+	case Host:
+		return NormalHost(v.Host)
+	case Path:
+		value, _ = v.Paths()
+		return value
+	case Method:
+		return strings.ToUpper(v.Method)
+	case Custom:
+		for _, p := range v.Pairs {
+			if p.Name == n.Field {
+				return p.Value
+			}
+		}
+		return ""
+	case Header:
+		if lines := v.Header[n.Field]; len(lines) > 0 {
+			value = lines[0]
+		}
+	case Query:
+		value = v.parameter(n.Field)
+	case Cookie:
+		value = v.cookie(n.Field)
+	}
+	if value == "" {
+		value = v.supplied(n)
+	}
+	return value
+}
+
+// Paths returns the readings of the path, as NormalPath does. Both are empty if there is no path.
+func (v *Values) Paths() (resolved, literal string) {
+	if v.resolved == "" {
+		v.resolved, v.literal = v.Path, ""
+		if v.Path != "" && !isNormal(v.Path) {
+			p, _, _ := strings.Cut(v.Path, "#")
+			p, _, _ = strings.Cut(p, "?")
+			v.resolved, v.literal = NormalPath(p)
+		}
+	}
+	return v.resolved, v.literal
+}
+
+// Names yields the name of every attribute that the request may have, some more than once.
+func (v *Values) Names() iter.Seq[Name] {
+	return func(yield func(Name) bool) {
+		more := yield(Name{Kind: Host}) && yield(Name{Kind: Path}) && yield(Name{Kind: Method}) && yield(Name{Kind: IP})
+		for _, p := range v.Pairs {
+			more = more && yield(ParseName(p.Name))
+		}
+		for field := range v.Header {
+			more = more && yield(Name{Header, field})
+		}
+		for field := range v.parameters {
+			more = more && yield(Name{Query, field})
+		}
+		for field := range v.cookies {
+			more = more && yield(Name{Cookie, field})
+		}
+	}
+}
+
+// supplied finds a header, parameter or cookie that the caller gave as a pair.
+func (v *Values) supplied(n Name) string {
+	for _, p := range v.Pairs {
+		kind, field, _ := strings.Cut(p.Name, ".")
+		if kind == kindNames[n.Kind] && (field == n.Field || n.Kind == Header && strings.EqualFold(field, n.Field)) {
+			return p.Value
+		}
+	}
+	return ""
+}
+
+func (v *Values) parameter(field string) string {
+	for name, value := range v.parameters {
+		if name == field {
+			return unescapeQuery(value)
+		}
+	}
+	return ""
+}
+
+func (v *Values) cookie(field string) string {
+	for name, value := range v.cookies {
+		if name == field {
+			return unescape(strings.Trim(value, `" `))
+		}
+	}
+	return ""
+}
+
+// parameters yields the query's decoded names and undecoded values, without building a map.
+func (v *Values) parameters(yield func(name, value string) bool) {
+	query := v.RawQuery
+	if query == "" {
+		_, query, _ = strings.Cut(v.Path, "?")
+	}
+	query, _, _ = strings.Cut(query, "#")
+	for pair := range strings.SplitSeq(query, "&") {
+		if name, value, _ := strings.Cut(pair, "="); !yield(unescapeQuery(name), value) {
+			return
+		}
+	}
+}
+
+func (v *Values) cookies(yield func(name, value string) bool) {
+	for _, line := range v.Header["Cookie"] {
+		for pair := range strings.SplitSeq(line, ";") {
+			if name, value, _ := strings.Cut(pair, "="); !yield(strings.TrimSpace(name), value) {
+				return
+			}
+		}
+	}
+}
+
+func unescapeQuery(s string) string { return unescape(strings.ReplaceAll(s, "+", " ")) }
