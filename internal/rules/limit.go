@@ -1,0 +1,110 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+// Counting is what all of a rule's limits have in common: its own, its plans' and its overrides'.
+type Counting struct {
+	Algorithm algo.Algorithm
+	Cells     int
+	Zone      *time.Location
+	chosen    bool // the algorithm was named
+}
+
+// Limit reads a rate, or "unlimited", for which it returns nil. A burst of 0 is the default.
+func (c Counting) Limit(text string, burst int64) (*algo.Limit, error) {
+	if tidy(text) == "unlimited" {
+		return nil, nil
+	}
+	rate, err := ParseRate(text)
+	if err != nil {
+		return nil, err
+	}
+	config := algo.Config{Count: rate.Count, Per: rate.Per, Burst: burst, Algorithm: c.Algorithm, Cells: c.Cells, Zone: c.Zone}
+	// Whoever writes "a month" and asks for nothing else means the calendar's.
+	if rate.Monthly && (c.Algorithm == algo.FixedWindow || !c.chosen && burst == 0) {
+		config.Algorithm, config.Zone = algo.FixedWindow, cmp.Or(c.Zone, time.UTC)
+	}
+	return algo.NewLimit(config)
+}
+
+// PlanName returns the one spelling of a plan's name.
+func PlanName(s string) string { return strings.ToLower(s) }
+
+var algorithms = func() map[string]algo.Algorithm {
+	byName := map[string]algo.Algorithm{}
+	for _, a := range algo.Algorithms {
+		byName[a.String()] = a
+	}
+	return byName
+}()
+
+// limits reads a rule's cost, its limit and those of its plans.
+func (r *reader) limits(f fields, rule *Rule) {
+	c := Counting{
+		Cells:  get(f, "cells", between(r, 1, algo.MaxCells), 0),
+		Zone:   get(f, "timezone", r.zone, nil),
+		chosen: f["algorithm"] != nil,
+	}
+	if c.Zone != nil {
+		c.Algorithm = algo.FixedWindow
+	}
+	c.Algorithm = get(f, "algorithm", oneOf(r, "algorithm", algorithms), c.Algorithm)
+	rule.Counting = c
+
+	if n := f["cost"]; n != nil {
+		if strings.IndexFunc(resolve(n).Value, unicode.IsLetter) == 0 {
+			rule.CostName = r.name(n)
+		} else {
+			rule.Cost = between[int64](r, 1, algo.MaxCount)(n)
+		}
+	}
+	if tidy(resolve(f["limit"]).Value) == "unlimited" {
+		r.fail(f["limit"], "only a plan can be unlimited; to exempt requests, use except or allow")
+	}
+	rule.Limit = r.limit(f, rule)
+	if f["plans"] == nil {
+		return
+	}
+	rule.Plans = map[string]*algo.Limit{}
+	for _, p := range r.pairs(f["plans"], "a rule's plans") {
+		if plan := r.fieldsOr(p.value, planSection, "limit"); plan["limit"] != nil {
+			rule.Plans[PlanName(r.name(p.name))] = r.limit(plan, rule)
+		} else {
+			r.fail(p.name, "plan %.64q needs a limit", p.name.Value)
+		}
+	}
+}
+
+func (r *reader) limit(f fields, rule *Rule) *algo.Limit {
+	burst := get(f, "burst", between[int64](r, 1, algo.MaxCount), 0)
+	return parsed(r, f["limit"], func(s string) (*algo.Limit, error) {
+		l, err := rule.Counting.Limit(s, burst)
+		if l != nil && l.Count > 0 && rule.Cost > l.Capacity {
+			err = fmt.Errorf("the rule's cost of %d can never fit, since at most %d pass at once", rule.Cost, l.Capacity)
+		}
+		return l, err
+	})
+}
+
+func (r *reader) zone(n *yaml.Node) *time.Location {
+	return parsed(r, n, func(s string) (*time.Location, error) {
+		if strings.EqualFold(s, "UTC") {
+			return time.UTC, nil
+		}
+		zone, err := time.LoadLocation(s)
+		if err != nil || s == "" || zone == time.Local { // the local zone would differ between nodes
+			return nil, fmt.Errorf("unknown time zone %.64q; write its name as in Europe/Berlin, with the capitals", s)
+		}
+		return zone, nil
+	})
+}

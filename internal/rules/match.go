@@ -1,0 +1,128 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/match"
+)
+
+// Match holds when all the conditions of any one of its alternatives do.
+type Match [][]match.Condition
+
+// match reads one map of conditions or a list of them. A bare address or network stands for {ip: …}.
+func (r *reader) match(n *yaml.Node) (m Match) {
+	var networks []string
+	for _, item := range list(n) {
+		if isMap(item) {
+			m = append(m, r.conditions(item))
+		} else {
+			networks = append(networks, parsed(r, item, bareNetwork))
+		}
+	}
+	if networks != nil {
+		m = append(m, []match.Condition{{Attr: attr.Name{Kind: attr.IP}, Patterns: networks}})
+	}
+	return m
+}
+
+func bareNetwork(s string) (string, error) {
+	pattern, err := match.Pattern(attr.IP, s)
+	if err != nil {
+		return "", fmt.Errorf("%w; name any other attribute, as in {path: /health} or {user: ann}", err)
+	}
+	return pattern, nil
+}
+
+func (r *reader) conditions(n *yaml.Node) (conditions []match.Condition) {
+	pairs := r.pairs(n, "a match")
+	if len(pairs) == 0 || len(pairs) > maxAttributes {
+		r.fail(n, "a match needs from 1 to %d attributes", maxAttributes)
+		return nil
+	}
+	for _, p := range pairs {
+		c := match.Condition{Attr: parsed(r, p.name, parseAttribute)}
+		for _, item := range list(p.value) {
+			c.Patterns = append(c.Patterns, parsed(r, item, func(s string) (string, error) {
+				return match.Pattern(c.Attr.Kind, s)
+			}))
+		}
+		if c.Patterns == nil {
+			r.fail(p.name, `%s has no value to match; "*" matches any`, p.name.Value)
+		}
+		conditions = append(conditions, c)
+	}
+	return conditions
+}
+
+func (r *reader) key(n *yaml.Node) (key []attr.Name) {
+	for _, item := range list(n) {
+		key = append(key, parsed(r, item, parseAttribute))
+	}
+	if len(key) > maxAttributes {
+		r.fail(n, "a key has at most %d attributes", maxAttributes)
+	}
+	return key
+}
+
+var (
+	builtIn       = []string{"ip", "method", "host", "path"}
+	families      = []string{"header", "query", "cookie"}
+	attributeForm = regexp.MustCompile(`^[^\s,]{1,128}$`)
+
+	// Fields that would pass for attributes if they were indented too far.
+	strayFields = []string{"limit", "burst", "algorithm", "concurrency", "shadow", "on_store_error", "except"}
+)
+
+// parseAttribute reads an attribute's name. Callers may supply any name, so a slip in a built-in
+// one would make a rule that silently never applies. Names that look like slips are refused, and
+// can be written as attr.NAME when they are meant.
+func parseAttribute(s string) (attr.Name, error) {
+	if !attributeForm.MatchString(s) {
+		return attr.Name{}, fmt.Errorf("%.64q is not an attribute; write several as [ip, user]", s)
+	}
+	custom, meant := strings.CutPrefix(s, "attr.")
+	name := attr.ParseName(custom)
+	if name.Kind >= attr.Custom && name.Field == "" {
+		return name, fmt.Errorf("%q needs a name after the dot", s)
+	}
+	if name.Kind != attr.Custom || meant {
+		return name, nil
+	}
+	word, field, dotted := strings.Cut(strings.ToLower(s), ".")
+	escape := fmt.Sprintf("(if your callers supply it, write attr.%s)", s)
+	if family, edits := nearest(word, families); edits <= 1 {
+		if field = "NAME"; dotted {
+			field = s[strings.IndexByte(s, '.')+1:]
+		}
+		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, family+"."+field, escape)
+	}
+	if near, edits := nearest(word, builtIn); !dotted && (edits == 1 && near != "ip" || word == "ips") {
+		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, near, escape)
+	}
+	if slices.Contains(strayFields, s) {
+		return name, fmt.Errorf("%q belongs in a rule, beside match %s", s, escape)
+	}
+	return name, nil
+}
+
+// String puts the match in words. Values that may be credentials are left out.
+func (m Match) String() string {
+	var alternatives []string
+	for _, conditions := range m {
+		if len(conditions) == 0 {
+			return "every request"
+		}
+		words := make([]string, len(conditions))
+		for i, c := range conditions {
+			words[i] = c.String()
+		}
+		alternatives = append(alternatives, strings.Join(words, " and "))
+	}
+	return strings.Join(alternatives, "; or ")
+}

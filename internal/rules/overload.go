@@ -1,0 +1,133 @@
+package rules
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/overload"
+)
+
+// Overload is the part of a rule that protects a service from more work than it can do.
+type Overload struct {
+	Concurrency      Concurrency
+	FleetConcurrency int
+	Queue            Queue
+	Breaker          *overload.BreakerConfig
+}
+
+// Guards reports whether the rule watches work in flight, and so must be told when it ends.
+func (o *Overload) Guards() bool {
+	return o.Concurrency.Max > 0 || o.FleetConcurrency > 0 || o.Breaker != nil
+}
+
+// Concurrency bounds a node's work in flight at Max or, if Adaptive, between Min and Max.
+type Concurrency struct {
+	Adaptive bool
+	Min, Max int
+}
+
+// Queue bounds the requests of one key that wait. Size is 0 if a leaky bucket's burst does that.
+type Queue struct {
+	Size int
+	Wait time.Duration
+}
+
+// Priority gives requests their rank in a queue.
+type Priority struct {
+	Rank  int
+	Match Match
+}
+
+const (
+	maxInFlight = 1_000_000
+	// leakyWait is the longest wait in a leaky bucket whose rule has no queue of its own.
+	leakyWait = 10 * time.Second
+)
+
+func (r *reader) overload(f fields, rule *Rule) {
+	rule.Overload = Overload{
+		Concurrency: get(f, "concurrency", r.concurrency, Concurrency{}),
+		Queue:       get(f, "queue", r.queue, Queue{}),
+		Breaker:     get(f, "breaker", r.breaker, nil),
+	}
+	if rule.Concurrency.Adaptive && rule.Key != nil {
+		r.fail(f["concurrency"], "an adaptive limit is for the whole service, so its rule can have no key")
+	}
+	if f["queue"] != nil && f["limit"] == nil && f["concurrency"] == nil {
+		r.fail(f["queue"], "queue needs a limit or a concurrency in the same rule")
+	}
+	if f["queue"] == nil && rule.Counting.Algorithm == algo.LeakyBucket {
+		rule.Queue.Wait = leakyWait
+	}
+}
+
+func (r *reader) concurrency(n *yaml.Node) Concurrency {
+	count, f := between(r, 1, maxInFlight), fields{}
+	if word := tidy(resolve(n).Value); isMap(n) {
+		f = r.fields(n, adaptiveSection)
+	} else if distance(word[:min(len(word), 16)], "adaptive") > 3 {
+		return Concurrency{Max: count(n)}
+	} else if word != "adaptive" {
+		r.fail(n, `unknown concurrency %q; did you mean "adaptive"?`, word)
+	}
+	c := Concurrency{Adaptive: true, Min: get(f, "min", count, 1)}
+	if c.Max = get(f, "max", count, max(c.Min, overload.DefaultCeiling)); c.Max < c.Min && c.Max > 0 {
+		r.fail(n, "min is above max")
+	}
+	return c
+}
+
+func (r *reader) queue(n *yaml.Node) Queue {
+	f := r.fields(n, queueSection)
+	return Queue{get(f, "size", between(r, 1, maxInFlight), 100), get(f, "wait", r.duration, time.Second)}
+}
+
+func (r *reader) breaker(n *yaml.Node) *overload.BreakerConfig {
+	f := fields{}
+	if isMap(n) {
+		f = r.fields(n, breakerSection)
+	} else if !r.boolean(n) {
+		return nil
+	}
+	config := &overload.BreakerConfig{
+		FailureRatio: get(f, "failures", r.share, 0),
+		Slow:         get(f, "slow", r.duration, 0),
+		MinCalls:     get(f, "min_requests", between(r, 1, maxInFlight), 0),
+		Window:       get(f, "window", r.duration, 0),
+		Cooldown:     get(f, "open_for", r.duration, 0),
+		Probes:       get(f, "probes", between(r, 1, 1000), 0),
+	}
+	_, err := overload.NewBreaker(*config)
+	r.check(n, err)
+	return config
+}
+
+// share reads a part of a whole, as 50% or 0.5.
+func (r *reader) share(n *yaml.Node) float64 {
+	return parsed(r, n, func(s string) (float64, error) {
+		number, percent := strings.CutSuffix(s, "%")
+		share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		if percent {
+			share /= 100
+		}
+		if err != nil || math.IsNaN(share) || share <= 0 || share > 1 {
+			return 0, fmt.Errorf("%.64q is not a share above 0%% and up to 100%%, such as 50%% or 0.5", s)
+		}
+		return share, nil
+	})
+}
+
+var ranks = map[string]int{"critical": 2, "high": 1, "normal": 0, "low": -1, "lowest": -2}
+
+func (r *reader) priorities(n *yaml.Node) (priorities []Priority) {
+	for _, p := range r.pairs(n, "priorities") {
+		priorities = append(priorities, Priority{oneOf(r, "priority", ranks)(p.name), r.match(p.value)})
+	}
+	return priorities
+}

@@ -1,0 +1,173 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/engine"
+)
+
+// Rule is one rule. What it does not set is nil or zero.
+type Rule struct {
+	Name          string
+	Line          int
+	Match, Except Match
+	Key           []attr.Name
+	Shadow        bool
+
+	Counting     Counting
+	Limit        *algo.Limit
+	Plans        map[string]*algo.Limit // nil for a plan with no limit
+	Cost         int64
+	CostName     string
+	OnStoreError engine.FailurePolicy
+	Lease        bool
+	RefundOn     Statuses
+	Ban          *Ban
+
+	Overload
+	Fallback *Fallback
+}
+
+// Ban says when a key that a rule refuses is banned, and for how long.
+type Ban struct {
+	After    int64         // refusals within the limit's period
+	For, Max time.Duration // the first ban, and where doubling stops
+	Decay    time.Duration // the quiet time that takes back one doubling
+}
+
+// Statuses is a set of HTTP statuses, as inclusive ranges.
+type Statuses [][2]int
+
+// Contains reports whether status is in the set.
+func (s Statuses) Contains(status int) bool {
+	for _, span := range s {
+		if span[0] <= status && status <= span[1] {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *reader) rules(n *yaml.Node) (rules []*Rule) {
+	items := list(n)
+	if len(items) > MaxRules {
+		r.fail(items[MaxRules], "more than %d rules", MaxRules)
+		return nil
+	}
+	lines := map[string]int{}
+	for _, item := range items {
+		rule := r.rule(item)
+		if line, taken := lines[rule.Name]; taken && rule.Name != "" {
+			r.fail(item, "the rule on line %d is also named %q; each needs its own name, which its counts are kept under", line, rule.Name)
+		}
+		lines[rule.Name] = rule.Line
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// needsLimit lists the fields that mean nothing without a rate limit.
+var needsLimit = []string{"burst", "algorithm", "cells", "timezone", "cost", "plans", "lease", "refund_on", "ban", "warm_up", "adaptive"}
+
+func (r *reader) rule(n *yaml.Node) *Rule {
+	faults := len(r.errs)
+	f := r.fields(n, ruleSection)
+	rule := &Rule{
+		Name:   get(f, "name", r.name, ""),
+		Line:   n.Line,
+		Match:  get(f, "match", r.match, Match{nil}),
+		Except: get(f, "except", r.match, nil),
+		Key:    get(f, "key", r.key, nil),
+		Shadow: get(f, "shadow", r.boolean, false),
+		OnStoreError: get(f, "on_store_error", oneOf(r, "failure policy", map[string]engine.FailurePolicy{
+			"local": engine.FailLocal, "allow": engine.FailAllow, "deny": engine.FailDeny,
+		}), engine.FailLocal),
+		Lease:    get(f, "lease", r.boolean, false),
+		RefundOn: get(f, "refund_on", r.statuses, nil),
+		Ban:      get(f, "ban", r.ban, nil),
+		Fallback: get(f, "fallback", r.fallback, nil),
+	}
+	if f["limit"] != nil {
+		r.limits(f, rule)
+	}
+	r.overload(f, rule)
+	if len(r.errs) == faults { // otherwise what follows may only be an echo
+		r.checkRule(n, f, rule)
+	}
+	return rule
+}
+
+// checkRule looks for fields that are each valid but cannot work together.
+func (r *reader) checkRule(n *yaml.Node, f fields, rule *Rule) {
+	switch {
+	case rule.Name == "":
+		r.fail(n, "the rule needs a name")
+	case rule.Match == nil:
+		r.fail(f["match"], "match is empty; leave it out to match every request")
+	case rule.Ban != nil && rule.Key == nil:
+		r.fail(f["ban"], "ban needs a key, or it would shut everyone out")
+	case rule.Limit == nil && !rule.Guards():
+		r.fail(n, "rule %q needs a limit, a concurrency or a breaker", rule.Name)
+	case rule.Limit == nil:
+		for _, field := range needsLimit {
+			if f[field] != nil {
+				r.fail(f[field], "%s needs a limit in the same rule", field)
+			}
+		}
+	}
+}
+
+var nameForm = regexp.MustCompile(`^[A-Za-z0-9][\w.:-]{0,63}$`)
+
+// Names go into headers, metric labels and store keys as they are.
+func (r *reader) name(n *yaml.Node) string {
+	return parsed(r, n, func(s string) (string, error) {
+		if !nameForm.MatchString(s) {
+			return "", fmt.Errorf("name %.64q must be up to 64 ASCII letters, digits and . _ : - and start with a letter or digit", s)
+		}
+		return s, nil
+	})
+}
+
+var statusForm = regexp.MustCompile(`^([1-5](?:\d\d|xx))(?: ?- ?([1-5]\d\d))?$`)
+
+func (r *reader) statuses(n *yaml.Node) (statuses Statuses) {
+	for _, item := range list(n) {
+		statuses = append(statuses, parsed(r, item, func(s string) (span [2]int, err error) {
+			if parts := statusForm.FindStringSubmatch(tidy(s)); parts != nil {
+				if parts[2] == "" {
+					parts[2] = parts[1]
+				}
+				span[0], _ = strconv.Atoi(strings.ReplaceAll(parts[1], "x", "0")) // the form allows only digits
+				span[1], _ = strconv.Atoi(strings.ReplaceAll(parts[2], "x", "9"))
+			}
+			if span[0] == 0 || span[0] > span[1] {
+				err = fmt.Errorf("%.64q is not an HTTP status such as 204, 2xx or 301-303", s)
+			}
+			return span, err
+		}))
+	}
+	if statuses == nil {
+		r.fail(n, "list the statuses that mean success, as in [204, 303]")
+	}
+	return statuses
+}
+
+func (r *reader) ban(n *yaml.Node) *Ban {
+	f := r.fieldsOr(n, banSection, "for")
+	b := &Ban{After: get(f, "after", between[int64](r, 1, 10_000), 1), For: get(f, "for", r.duration, time.Minute)}
+	b.Max = get(f, "max", r.duration, max(day, b.For))
+	b.Decay = get(f, "decay", r.duration, day)
+	if b.Max < b.For && b.Max != 0 || max(b.Max, b.Decay) > year {
+		r.fail(n, "a ban's for must be at most its max, and its max and decay at most a year")
+	}
+	return b
+}
