@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/records"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+func (p *Policy) equipBan(r, old *Rule) error {
+	if r.spec.Ban == nil || r.spec.Ban.After == 1 {
+		return nil
+	}
+	// The refusals that are let go are themselves a limit, and the first one past it is banned.
+	limit, err := algo.NewLimit(algo.Config{Count: r.spec.Ban.After - 1, Per: r.Limit.Per, Algorithm: algo.SlidingLog})
+	if err != nil {
+		return err
+	}
+	o := p.meterOptions(r, r.Name+"/strikes")
+	o.OnStoreError = engine.FailLocal
+	r.strikes, err = p.meterFor(limit, o, old.strikes)
+	return err
+}
+
+func (s *Status) ban(e *record, now time.Time) {
+	s.Reason, s.RetryAfter = KeyBanned, max(e.Until.Sub(now), 1)
+	s.Remaining, s.ResetAfter = 0, max(s.ResetAfter, s.RetryAfter)
+}
+
+// strike bans the keys that have now been refused often enough by a rule that bans.
+func (d *Decision) strike(ctx context.Context) {
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		// A rule in shadow bans nobody, since the ban would outlast the shadow. Nor does the key
+		// shared by all requests with no address stand for any one offender.
+		if s.Reason == OverLimit && s.Rule.spec.Ban != nil && s.mode == Charge && !s.Shadow &&
+			s.key != attr.Anonymous && d.twin(i) == nil {
+			d.policy.strike(context.WithoutCancel(ctx), s) // hanging up is no way out
+		}
+	}
+}
+
+func (p *Policy) strike(ctx context.Context, s *Status) {
+	r := s.Rule
+	if r.strikes != nil {
+		b := engine.NewBatch()
+		defer b.Release()
+		b.Add(r.strikes, s.key, 1).Shard = s.shard
+		if b.Do(ctx) != nil || b.Allowed() {
+			return
+		}
+	}
+	last, now := p.record(records.Ban, r.Name, s.key), p.now()
+	if !last.InForce(p.now) {
+		last = p.records.Impose(ctx, s.key, last, nextBan(r.Name, r.spec.Ban, last, now, s.RetryAfter))
+	}
+	if last.InForce(p.now) {
+		s.ban(last, now)
+	}
+}
+
+// nextBan returns the ban that follows last, which may be nil. It lasts at least until the limit
+// would let the key in, so that a client that obeys Retry-After is not banned again for it.
+func nextBan(rule string, b *rules.Ban, last *record, now time.Time, retryAfter time.Duration) records.Record {
+	earlier := 0
+	if last != nil {
+		earlier = max(last.Level-int(now.Sub(last.Until)/b.Decay), 0)
+	}
+	level, length := 1, b.For
+	for ; level <= earlier && length < b.Max; level++ {
+		length = min(2*length, b.Max)
+	}
+	until := now.Add(max(length, retryAfter))
+	return records.Record{
+		Kind: records.Ban, Rule: rule, Level: level,
+		Until: until, Expires: until.Add(time.Duration(level) * b.Decay),
+	}
+}

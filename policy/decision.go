@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/match"
+)
+
+// Outcome is what becomes of a request.
+type Outcome uint8
+
+// When rules disagree, the later outcome in this list wins.
+const (
+	Allowed     Outcome = iota
+	Unavailable         // no room: overload, an open breaker, or a failed store and on_store_error: deny
+	Limited             // a quota is used up
+	Banned              // the key is banned
+	Denied              // the request is on the deny list
+)
+
+func (o Outcome) String() string {
+	return [...]string{"allowed", "unavailable", "limited", "banned", "denied"}[o]
+}
+
+// HTTPStatus returns 200, 503, 429 for Limited and Banned, or 403.
+func (o Outcome) HTTPStatus() int {
+	return [...]int{
+		http.StatusOK, http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusTooManyRequests, http.StatusForbidden,
+	}[o]
+}
+
+// Reason is why a rule refused a request.
+type Reason uint8
+
+// The reasons. The zero Reason means that the rule did not refuse.
+const (
+	OverLimit Reason = iota + 1
+	KeyBanned
+	StoreFailed
+	Overloaded // no concurrency slot, and no place or no time left in the queue
+	BreakerOpen
+)
+
+func (r Reason) String() string {
+	return [...]string{"", "limit", "ban", "store", "overload", "breaker"}[r]
+}
+
+// Outcome returns what the reason makes of a request.
+func (r Reason) Outcome() Outcome {
+	return [...]Outcome{Allowed, Limited, Banned, Unavailable, Unavailable, Unavailable}[r]
+}
+
+// Decision is a policy's answer. The zero value is ready to be filled, and filling it again
+// allocates nothing. It must not be copied, nor used by two goroutines at once.
+type Decision struct {
+	Outcome Outcome
+	// Degraded says that a store failed, so that a rule's failure policy decided.
+	Degraded bool
+	// RetryAfter is the longest wait of the rules that refused. It is 0 for Allowed and Denied.
+	RetryAfter time.Duration
+	// Delay is how long the request waited for its turn or, after [Policy.Book], still has to.
+	Delay time.Duration
+	// Elapsed is how long deciding took, less waiting. It is measured only for an observer.
+	Elapsed time.Duration
+	// Limits has a status for each rule that applied, in the file's order. After a ban, it has
+	// only the rules that the ban is on. It is valid until the decision is filled again.
+	Limits []Status
+	// Fallback is what to serve instead of the refusal, if the rule that refused says.
+	Fallback *Fallback
+
+	policy   *Policy
+	set      *ruleset
+	values   attr.Values
+	search   match.Search
+	keys     []byte // the text of every key in Limits
+	batch    engine.Batch
+	priority int
+	held
+}
+
+// Status is one rule's part in a decision.
+type Status struct {
+	Rule *Rule
+	// Request is the index of the request in [Policy.DecideAll].
+	Request int
+	// Cost is what the request weighs under this rule.
+	Cost int64
+	// Plan names the plan whose limit applied, if any did.
+	Plan string
+
+	// Limit units pass in each Window. Window is 0 if no rate limit applied, and then Limit is the
+	// rule's concurrency, if it has no other limit, and Remaining means nothing.
+	Limit  int64
+	Window time.Duration
+	// Remaining is how many more units fit now, and ResetAfter how long until all do.
+	Remaining  int64
+	ResetAfter time.Duration
+
+	// Reason is set if the rule refused or, being in shadow, would have. RetryAfter goes with it.
+	Reason     Reason
+	RetryAfter time.Duration
+	// Shadow says that the rule had no say. Clients should not be told of it.
+	Shadow   bool
+	Degraded bool
+
+	mode       Mode
+	key, shard string         // they point into Decision.keys
+	quota      *quota         // nil if no rate limit applies
+	charge     *engine.Charge // nil if nothing was asked of it
+}
+
+// Refused reports whether the rule refused the request or, being in shadow, would have.
+func (s *Status) Refused() bool { return s.Reason != 0 }
+
+// Key returns the key that the request was counted under. It is a stranger's text, and may be a
+// credential if [Rule.Secret] is set.
+func (s *Status) Key() string { return strings.Clone(s.key) }
+
+// AppendKey appends Key to dst, which saves an allocation.
+func (s *Status) AppendKey(dst []byte) []byte { return append(dst, s.key...) }
+
+// SetKey is for code that decides in some other way and builds a Decision to tell an observer.
+func (s *Status) SetKey(key string) { s.key = key }
+
+// Allowed reports whether the request may go ahead.
+func (d *Decision) Allowed() bool { return d.Outcome == Allowed }
+
+// Tightest returns the status that speaks for the decision: the refusal with the longest wait or,
+// if there is none, the limit with the least remaining. It is nil if no rule had a say.
+func (d *Decision) Tightest() (tightest *Status) {
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		if s.Shadow || !s.Refused() && s.Window == 0 {
+			continue
+		}
+		if tightest == nil || s.RetryAfter > tightest.RetryAfter ||
+			s.RetryAfter == tightest.RetryAfter && s.Remaining < tightest.Remaining {
+			tightest = s
+		}
+	}
+	return tightest
+}
+
+func (d *Decision) reset(p *Policy) {
+	d.Done(Result{Ignore: true}) // in case the last caller forgot, so that no slot leaks
+	d.Outcome, d.Degraded, d.Fallback = Allowed, false, nil
+	d.RetryAfter, d.Delay, d.Elapsed = 0, 0, 0
+	d.Limits, d.keys, d.batch.Charges = d.Limits[:0], d.keys[:0], d.batch.Charges[:0]
+	d.policy, d.set, d.priority = p, p.current.Load(), 0
+}
+
+// conclude works out the decision from its statuses.
+func (d *Decision) conclude() {
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		if s.Shadow {
+			continue
+		}
+		d.Degraded = d.Degraded || s.Degraded
+		if s.Refused() {
+			d.Outcome = max(d.Outcome, s.Reason.Outcome())
+			if s.RetryAfter > d.RetryAfter {
+				d.RetryAfter, d.Fallback = s.RetryAfter, s.Rule.Fallback
+			}
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package policy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/match"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// Explanation says what would become of a request, and why.
+type Explanation struct {
+	// Outcome goes by lists, bans and rate limits. Whether a slot is free is known only by taking one.
+	Outcome Outcome
+	// Rules has an entry for every rule, in the file's order.
+	Rules []RuleExplanation
+}
+
+// RuleExplanation is one rule's part in an [Explanation].
+type RuleExplanation struct {
+	Rule *Rule
+	// Why says in words why the rule applies or does not. It holds none of the request's text.
+	Why string
+	// Status is nil if the rule does not apply.
+	Status *Status
+}
+
+// Explain tells which rules a request meets and what each would say. It charges nothing.
+func (p *Policy) Explain(ctx context.Context, req *Request) (Explanation, error) {
+	peek, d := *req, new(Decision)
+	peek.Mode = Peek
+	if err := p.Match(&peek, d); err != nil {
+		return Explanation{}, err
+	}
+	if d.Outcome == Denied {
+		d.Limits = nil
+	}
+	// Unlike a decision, this goes on after a ban, to show every rule.
+	if _, err := d.resolve(); err != nil {
+		return Explanation{}, err
+	}
+	if err := d.charge(ctx, book, false); err != nil {
+		return Explanation{}, err
+	}
+	d.conclude()
+
+	e, listed := Explanation{Outcome: d.Outcome}, ""
+	if d.Outcome == Denied {
+		listed = "the request is on the deny list"
+	} else if d.holds(d.set.Allow) {
+		listed = "the request is on the allow list"
+	}
+	for _, r := range d.set.rules {
+		entry := RuleExplanation{Rule: r, Why: listed}
+		if i := slices.IndexFunc(d.Limits, func(s Status) bool { return s.Rule == r }); i >= 0 {
+			entry.Status, entry.Why = &d.Limits[i], d.whyApplies(&d.Limits[i])
+		} else if listed == "" {
+			entry.Why = d.whyNot(r)
+		}
+		e.Rules = append(e.Rules, entry)
+	}
+	return e, nil
+}
+
+func (d *Decision) whyApplies(s *Status) string {
+	r := s.Rule
+	why := "matches " + r.Match
+	if attr.IsFallback(s.key) {
+		why += fmt.Sprintf("; counted under the client's address for want of %s", strings.Join(r.Key, " or "))
+	}
+	if _, override := d.policy.recordsFor(r, s.key, s.shard); override != nil && r.overridden(override) != nil {
+		why += "; the key has an override"
+	}
+	if s.Plan != "" {
+		why += "; on plan " + s.Plan
+	}
+	return why
+}
+
+func (d *Decision) whyNot(r *Rule) string {
+	if d.holds(r.spec.Match) {
+		return "excepted: " + r.spec.Except.String()
+	}
+	var unmet rules.Match
+	for _, conditions := range r.spec.Match {
+		unmet = append(unmet, slices.DeleteFunc(slices.Clone(conditions), func(c match.Condition) bool {
+			return d.holds(rules.Match{{c}})
+		}))
+	}
+	return "applies only if " + unmet.String()
+}
+
+// holds tests one match by itself, with the same code that tests them all together.
+func (d *Decision) holds(m rules.Match) bool {
+	var index match.Index
+	for _, conditions := range m {
+		index.Add(0, conditions)
+	}
+	path, _ := d.values.Paths()
+	return len(index.Find(&d.search, &d.values, path)) > 0
+}

@@ -1,0 +1,189 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/overload"
+)
+
+// guards are a rule's watch on work in flight. Each is nil if the rule has no use for it, and
+// passes from one version of the rule to the next.
+type guards struct {
+	slots   *overload.Limiter
+	line    *overload.Limiter // orders the requests that wait for the rate limit
+	breaker *overload.Breaker
+}
+
+func (p *Policy) equipGuards(set *ruleset, r, old *Rule) (err error) {
+	spec := r.spec
+	if r.slots, err = keep(spec.Concurrency.Max > 0, old.slots, overload.New, p.slotsConfig(r)); err != nil {
+		return err
+	}
+	if r.line, err = keep(r.needsLine(set), old.line, overload.New, r.lineConfig()); err != nil {
+		return err
+	}
+	if spec.Breaker == nil {
+		return nil
+	}
+	if r.breaker = old.breaker; r.breaker == nil || *old.spec.Breaker != *spec.Breaker {
+		r.breaker, err = overload.NewBreaker(*spec.Breaker)
+	}
+	return err
+}
+
+// keep returns old if there is one, and otherwise something new, or nil if none is wanted. It
+// builds one either way, to learn now whether config will be accepted.
+func keep[T, C any](wanted bool, old *T, build func(C) (*T, error), config C) (*T, error) {
+	if !wanted {
+		return nil, nil
+	}
+	fresh, err := build(config)
+	if old != nil {
+		return old, err
+	}
+	return fresh, err
+}
+
+// configureGuards brings the guards that were kept up to date. equipGuards has checked the settings.
+func (p *Policy) configureGuards(r *Rule) {
+	if r.slots != nil {
+		_ = r.slots.Configure(p.slotsConfig(r))
+	}
+	if r.line != nil {
+		_ = r.line.Configure(r.lineConfig())
+	}
+}
+
+func (p *Policy) slotsConfig(r *Rule) overload.Config {
+	c, config := r.spec.Concurrency, overload.Config{Clock: p.clock}
+	switch {
+	case c.Adaptive:
+		config.Adaptive = &overload.Adaptive{Min: c.Min, Max: c.Max}
+	case r.Key == nil:
+		config.Limit = c.Max
+	default:
+		config.PerKey = c.Max
+	}
+	if q := r.spec.Queue; q.Size > 0 && r.Key == nil {
+		config.Queue = overload.Queue{Size: q.Size, Wait: q.Wait}
+	} else {
+		config.Queue = queuePerKey(q.Size, q.Wait)
+	}
+	return config
+}
+
+// queuePerKey gives each key a queue of its own, so that none can crowd the others out.
+func queuePerKey(size int, wait time.Duration) overload.Queue {
+	if size == 0 {
+		return overload.Queue{}
+	}
+	return overload.Queue{PerKey: size, Size: max(size, engine.DefaultMaxWaiters), Wait: wait}
+}
+
+// guard takes what the rules' guards require of a request that its rate limits have allowed. If
+// one refuses, everything is given back.
+func (d *Decision) guard(ctx context.Context, w waiting) error {
+	for i := range d.Limits {
+		d.pending = d.pending || d.Limits[i].Rule.NeedsDone && d.Limits[i].mode == Charge
+	}
+	if !d.pending {
+		return nil
+	}
+	// A request waits for its own key's slot before it takes one that all keys share, and a
+	// breaker's clock starts when all waiting is over.
+	for _, step := range [...]guardStep{(*Decision).takeKeySlot, (*Decision).takeSharedSlot, (*Decision).passBreaker} {
+		for i := range d.Limits {
+			s := &d.Limits[i]
+			if !s.Rule.NeedsDone || s.mode != Charge || s.Refused() || d.twin(i) != nil {
+				continue
+			}
+			if err := s.note(step(d, ctx, s, w)); err != nil || s.Refused() && !s.Shadow {
+				d.giveBack(ctx)
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+type guardStep func(d *Decision, ctx context.Context, s *Status, w waiting) error
+
+func (d *Decision) takeKeySlot(ctx context.Context, s *Status, w waiting) error {
+	if s.Rule.Key == nil {
+		return nil
+	}
+	return d.takeSlot(ctx, s, w)
+}
+
+func (d *Decision) takeSharedSlot(ctx context.Context, s *Status, w waiting) error {
+	if s.Rule.Key != nil {
+		return nil
+	}
+	return d.takeSlot(ctx, s, w)
+}
+
+func (d *Decision) takeSlot(ctx context.Context, s *Status, w waiting) (err error) {
+	r := s.Rule
+	if r.slots == nil {
+		return nil
+	}
+	var slot overload.Slot
+	req := overload.Request{Key: strings.Clone(s.key), Priority: d.priority}
+	switch {
+	case w == book || s.Shadow:
+		slot, err = r.slots.TryAcquire(req.Key)
+	case r.spec.Queue.Size == 0:
+		slot, err = r.slots.Acquire(ctx, req)
+	default:
+		began := time.Since(epoch)
+		slot, err = r.slots.Acquire(ctx, req)
+		d.Delay += time.Since(epoch) - began
+	}
+	d.slots = append(d.slots, slot)
+	return err
+}
+
+func (d *Decision) passBreaker(_ context.Context, s *Status, _ waiting) error {
+	if s.Rule.breaker == nil {
+		return nil
+	}
+	call, err := s.Rule.breaker.Allow()
+	d.calls = append(d.calls, call)
+	return err
+}
+
+// note records err in the status if it is a guard's refusal, and otherwise returns it.
+func (s *Status) note(err error) error {
+	if err == nil {
+		return nil
+	}
+	refusal, ok := errors.AsType[*overload.Refusal](err)
+	if !ok {
+		return err
+	}
+	switch s.RetryAfter = refusal.RetryAfter; refusal.Reason {
+	case overload.BreakerOpen:
+		s.Reason = BreakerOpen
+	case overload.StoreDown:
+		s.Reason, s.Degraded = StoreFailed, true
+	default:
+		s.Reason = Overloaded
+	}
+	return nil
+}
+
+// giveBack undoes a decision that a guard has refused or its caller has abandoned.
+func (d *Decision) giveBack(ctx context.Context) {
+	d.Done(Result{Ignore: true})
+	d.batch.Undo(ctx)
+	for i := range d.Limits {
+		if s := &d.Limits[i]; s.charge != nil {
+			s.Remaining = s.charge.Remaining
+		}
+	}
+	d.conclude()
+}

@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidegate/tidegate/overload"
+)
+
+// Turns that are booked with a rate limit come strictly in order. To let one request pass another,
+// only the head of a key's line books a turn, and the rest wait behind it by priority.
+
+// needsLine reports whether booking alone cannot give the rule the queue it asks for. It can for a
+// bucket with no priorities, whose patience bounds the queue's length too.
+func (r *Rule) needsLine(set *ruleset) bool {
+	return r.spec.Limit != nil && r.spec.Queue.Size > 0 && !r.Shadow && (set.Priorities != nil || !r.Limit.Algorithm.IsBucket())
+}
+
+// lookAhead is how much of a fast limit's future the head of its line may book, so that a late
+// timer or a round trip to the store leaves no turn unused.
+const lookAhead = 5 * time.Millisecond
+
+func (r *Rule) lineConfig() overload.Config {
+	q, head := r.spec.Queue, 1
+	if r.Limit.Per > 0 {
+		head = int(min(1+r.Limit.Count/int64(max(r.Limit.Per/lookAhead, 1)), int64(max(q.Size/2, 1))))
+	}
+	return overload.Config{PerKey: head, Queue: queuePerKey(max(q.Size-head, 0), q.Wait)}
+}
+
+func (s *Status) inLine() bool { return s.Rule.line != nil && s.charge != nil && s.mode == Charge }
+
+// wait decides the batch and sleeps until its turn. A rule with a line is asked for a turn now,
+// and the request joins the line only if there is none.
+func (d *Decision) wait(ctx context.Context) error {
+	if err := d.batch.Wait(ctx); err != nil || d.batch.Allowed() {
+		d.Delay = d.batch.Delay()
+		return err
+	}
+	if d.records() || slices.ContainsFunc(d.Limits, func(s Status) bool {
+		return s.charge != nil && s.charge.Blocks() && !s.worthWaiting(ctx)
+	}) {
+		return nil
+	}
+
+	began, outcome := time.Now(), overload.Ignored
+	defer func() { d.Delay = time.Since(began) }()
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		if !s.inLine() || !s.charge.Blocks() || d.twin(i) != nil {
+			continue
+		}
+		head, err := s.Rule.line.Acquire(ctx, overload.Request{Key: strings.Clone(s.key), Priority: d.priority})
+		if err != nil {
+			return ctx.Err() // if the line refused, the limit's own refusal stands
+		}
+		defer func() { head.Release(outcome) }()
+	}
+
+	d.addCharges(sleep, false)
+	for i := range d.Limits {
+		if s := &d.Limits[i]; s.charge != nil && s.mode == Charge {
+			if s.charge.Patience = s.quota.patience; s.inLine() {
+				s.charge.Patience = max(s.Rule.MaxWait-time.Since(began), 0)
+			}
+		}
+	}
+	err := d.batch.Wait(ctx)
+	if err == nil && d.batch.Allowed() {
+		outcome = overload.Success // from which the line learns its pace
+	}
+	return err
+}
+
+// worthWaiting reports whether a refused charge could get its turn through the rule's line in time.
+func (s *Status) worthWaiting(ctx context.Context) bool {
+	deadline, hasDeadline := ctx.Deadline()
+	wait := s.charge.RetryAfter
+	return s.inLine() && !s.charge.Unavailable() && wait <= s.Rule.MaxWait && (!hasDeadline || wait < time.Until(deadline))
+}

@@ -1,0 +1,160 @@
+// Package policy decides requests by a rules file. It is the one path behind every front end, each
+// of which only turns its input into a [Request] and a [Decision] into its output.
+//
+// Every rule that matches a request applies, all or none: a request that one rule refuses costs
+// nothing under the others. docs/rules.md describes the file.
+package policy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/records"
+	"github.com/tidegate/tidegate/internal/rules"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// Policy is a set of rules with their state. It is safe for concurrent use.
+type Policy struct {
+	options
+	current atomic.Pointer[ruleset]
+	records *records.Set[quota]
+	settled *engine.Meter // marks the tickets that have been settled
+	close   func() error
+
+	mu       sync.Mutex // held through a reload
+	required []func(*Rule) error
+	retired  map[string]retired
+	reloads  Reloads
+}
+
+// FileError is one fault in a rules file: its File, its Line, or 0 if the fault is the whole file's,
+// and its Cause. Loading reports up to ten, joined.
+type FileError = rules.Error
+
+// Option configures a [Policy].
+type Option func(*options)
+
+type options struct {
+	store    tidegate.Store
+	clock    func() time.Time
+	observer func(*Decision)
+	shadow   bool
+	maxKeys  int
+	proxies  []netip.Prefix
+}
+
+// WithStore keeps counts, bans and overrides in s, where other nodes share them.
+func WithStore(s tidegate.Store) Option { return func(o *options) { o.store = s } }
+
+// WithClock replaces the real clock, for simulations that use [Policy.Book].
+func WithClock(now func() time.Time) Option { return func(o *options) { o.clock = now } }
+
+// WithObserver has observe called with each decision, except those that only peek. It runs on the
+// deciding goroutine, so it must be quick, and it must neither change the decision nor keep it.
+func WithObserver(observe func(*Decision)) Option { return func(o *options) { o.observer = observe } }
+
+// WithShadow puts every rule in shadow, whatever the file says.
+func WithShadow() Option { return func(o *options) { o.shadow = true } }
+
+// WithMaxKeys caps the keys that each rule holds in memory, as [tidegate.WithMaxKeys] does.
+func WithMaxKeys(n int) Option { return func(o *options) { o.maxKeys = n } }
+
+// WithTrustedProxies adds to the file's trusted_proxies.
+func WithTrustedProxies(networks ...netip.Prefix) Option {
+	return func(o *options) { o.proxies = append(o.proxies, networks...) }
+}
+
+// Load reads a rules file.
+func Load(path string, opts ...Option) (*Policy, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data, opts...)
+}
+
+// Parse reads the contents of a rules file. Errors call the file name.
+func Parse(name string, data []byte, opts ...Option) (*Policy, error) {
+	file, err := rules.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	return start(name, file, opts)
+}
+
+// ForLimit returns a policy with one rule, named per-client, that applies a limit such as
+// "100/min" to each client address.
+func ForLimit(limit string, opts ...Option) (*Policy, error) {
+	file, err := rules.ForLimit(limit)
+	if err != nil {
+		return nil, err
+	}
+	return start("limit", file, opts)
+}
+
+// readFile reads no more than it takes to see that a file is too large.
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path) //nolint:gosec // the operator names the file
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, rules.MaxBytes+1))
+	return data, errors.Join(err, f.Close())
+}
+
+func start(name string, file *rules.File, opts []Option) (p *Policy, err error) {
+	p = &Policy{retired: map[string]retired{}, close: func() error { return nil }}
+	for _, opt := range opts {
+		opt(&p.options)
+	}
+	if p.settled, err = p.newSettled(); err != nil {
+		return nil, err
+	}
+	shared, _ := p.store.(store.Records)
+	p.records = records.NewSet[quota](shared, p.now)
+	if err := p.install(name, file); err != nil {
+		return nil, err
+	}
+	if shared != nil {
+		p.follow()
+	}
+	return p, nil
+}
+
+// follow starts copying the store's bans and overrides. It waits for the first copy, so that a
+// restart lets no banned client in, but not for long on a store that does not answer.
+func (p *Policy) follow() {
+	ctx, stop := context.WithCancel(context.Background())
+	started := make(chan struct{})
+	var following sync.WaitGroup
+	following.Go(func() { p.records.Follow(ctx, func() { close(started) }) })
+	p.close = func() error {
+		stop()
+		following.Wait()
+		return nil
+	}
+	select {
+	case <-started:
+	case <-time.After(5 * time.Second):
+	}
+}
+
+// Close returns leased quota and stops following the store, which it leaves open. A policy with no
+// store has nothing to close.
+func (p *Policy) Close() error { return p.close() }
+
+func (p *Policy) now() time.Time {
+	if p.clock != nil {
+		return p.clock()
+	}
+	return time.Now()
+}

@@ -1,0 +1,209 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/records"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// A quota is one of a rule's limits: its own, a plan's or an override's. Those of one rule with
+// one period share their counts, so a tenant that changes plan keeps what it has used.
+type quota struct {
+	rule     *Rule
+	meter    *engine.Meter // nil if unlimited
+	plan     string
+	patience time.Duration // how far ahead a turn may be booked
+}
+
+type quotas struct {
+	base  *quota // nil if the rule has no rate limit
+	plans map[string]*quota
+
+	mu     sync.Mutex
+	custom map[customLimit]*quota // those of overrides, each made when first met
+}
+
+type customLimit struct {
+	limit string
+	burst int64
+}
+
+// maxCustom bounds the cache of overrides' limits. Forgetting them costs only time.
+const maxCustom = 10_000
+
+type record = records.Entry[quota]
+
+func (p *Policy) equipQuotas(r, old *Rule) error {
+	if r.spec.Limit == nil {
+		return nil
+	}
+	var previous *engine.Meter
+	if old.quotas.base != nil && sharesShape(r.spec, old.spec) {
+		previous = old.quotas.base.meter
+	}
+	meter, err := p.meterFor(r.spec.Limit, p.meterOptions(r, r.Name), previous)
+	if err != nil {
+		return err
+	}
+	r.quotas.base, r.quotas.plans = r.newQuota(meter, ""), map[string]*quota{}
+	for plan, limit := range r.spec.Plans {
+		if r.quotas.plans[plan], err = r.quotaFor(limit, plan); err != nil {
+			return fmt.Errorf("plan %q: %w", plan, err)
+		}
+	}
+	return nil
+}
+
+// sharesShape reports whether any limit of a can take over the counts of any limit of b.
+func sharesShape(a, b *rules.Rule) bool {
+	shapes := map[string]bool{b.Limit.Shape: true}
+	for _, limit := range b.Plans {
+		if limit != nil {
+			shapes[limit.Shape] = true
+		}
+	}
+	for _, limit := range a.Plans {
+		if limit != nil && shapes[limit.Shape] {
+			return true
+		}
+	}
+	return shapes[a.Limit.Shape]
+}
+
+func (p *Policy) meterOptions(r *Rule, name string) engine.Options {
+	o := engine.Options{Name: name, Store: p.store, MaxKeys: p.maxKeys, Clock: p.clock}
+	if p.store != nil {
+		o.OnStoreError = r.spec.OnStoreError
+	}
+	return o
+}
+
+// meterFor returns a meter that carries on from previous, if there is one. When the options differ
+// it cannot, but then the counts are in the store and lose nothing.
+func (p *Policy) meterFor(limit *algo.Limit, o engine.Options, previous *engine.Meter) (*engine.Meter, error) {
+	if previous != nil && previous.Store == o.Store && previous.OnStoreError == o.OnStoreError {
+		return previous.With(limit)
+	}
+	return engine.NewMeter(limit, o)
+}
+
+// quotaFor returns a further quota of the rule. A nil limit is no limit.
+func (r *Rule) quotaFor(limit *algo.Limit, plan string) (*quota, error) {
+	if limit == nil {
+		return &quota{rule: r, plan: plan}, nil
+	}
+	meter, err := r.quotas.base.meter.With(limit)
+	if err != nil {
+		return nil, err
+	}
+	return r.newQuota(meter, plan), nil
+}
+
+func (r *Rule) newQuota(meter *engine.Meter, plan string) *quota {
+	q := &quota{rule: r, meter: meter, plan: plan, patience: r.MaxWait}
+	if l, size := meter.Limit, r.spec.Queue.Size; size > 0 && l.Count > 0 && l.Algorithm.IsBucket() {
+		// A bucket serves its queue evenly, so a bound on the wait is one on the length, fleet-wide.
+		drain := float64(size) * float64(cmp.Or(r.Cost, 1)) * float64(l.Per) / float64(l.Count)
+		q.patience = time.Duration(min(float64(r.MaxWait), drain+1))
+	}
+	return q
+}
+
+// customQuota returns the rule's quota for an override's limit.
+func (r *Rule) customQuota(c customLimit) (*quota, error) {
+	r.quotas.mu.Lock()
+	defer r.quotas.mu.Unlock()
+	if q := r.quotas.custom[c]; q != nil {
+		return q, nil
+	}
+	limit, err := r.spec.Counting.Limit(c.limit, c.burst)
+	if err != nil {
+		return nil, err
+	}
+	q, err := r.quotaFor(limit, "")
+	if err != nil {
+		return nil, err
+	}
+	if r.quotas.custom == nil || len(r.quotas.custom) >= maxCustom {
+		r.quotas.custom = map[customLimit]*quota{}
+	}
+	r.quotas.custom[c] = q
+	return q, nil
+}
+
+// overridden returns the quota that an override gives, or nil if the rule has none such.
+func (r *Rule) overridden(o *record) *quota {
+	if q := o.Derived.Load(); q != nil && q.rule == r {
+		return q
+	}
+	if o.Plan != "" || r.quotas.base == nil {
+		return r.quotas.plans[o.Plan]
+	}
+	q, err := r.customQuota(customLimit{o.Limit, o.Burst})
+	if err != nil { // the rule has changed so that the override no longer suits it
+		q = r.quotas.base
+	}
+	o.Derived.Store(q)
+	return q
+}
+
+// resolve gives a status its quota and, if its key is banned, its refusal.
+func (p *Policy) resolve(s *Status) error {
+	r := s.Rule
+	q := r.quotas.base
+	if s.Plan != "" {
+		q = cmp.Or(r.quotas.plans[rules.PlanName(s.Plan)], q)
+	}
+	if !p.records.Empty() {
+		ban, override := p.recordsFor(r, s.key, s.shard)
+		if override != nil {
+			q = cmp.Or(r.overridden(override), q)
+		}
+		if ban != nil && s.mode != Refund {
+			s.ban(ban, p.now())
+		}
+	}
+	if q == nil {
+		s.Limit = int64(cmp.Or(r.Concurrency, r.FleetConcurrency))
+		return nil
+	}
+	if s.Plan = q.plan; q.meter == nil {
+		return nil
+	}
+	s.quota, s.Limit, s.Window = q, q.meter.Limit.Count, q.meter.Limit.Per
+	if s.Cost > q.meter.Limit.Capacity && r.Cost == 0 && !s.Shadow && (s.mode == Charge || s.mode == Peek) {
+		if err := q.meter.CheckCost(s.Cost); err != nil {
+			return badRequest(fmt.Errorf("rule %q: %w", r.Name, err))
+		}
+	}
+	return nil
+}
+
+// recordsFor returns the ban and the override in force for a rule's key. A record for every rule
+// also applies to the keys that start with its own, which is how one tenant's are found together.
+func (p *Policy) recordsFor(r *Rule, key, first string) (ban, override *record) {
+	consider := func(e *record) {
+		switch {
+		case !e.InForce(p.now):
+		case e.Kind == records.Ban:
+			if ban == nil || e.Until.After(ban.Until) {
+				ban = e
+			}
+		case override == nil || e.Rule != "":
+			override = e
+		}
+	}
+	p.records.Find(r.Name, key, consider)
+	if len(first) < len(key) {
+		p.records.Find("", first, consider)
+	}
+	return ban, override
+}
+
+func (s *Status) meter() *engine.Meter { return s.quota.meter }

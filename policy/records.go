@@ -1,0 +1,206 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/records"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// MaxNoteBytes is the longest note on a ban or an override.
+const MaxNoteBytes = 120
+
+// Ban refuses a key's requests until a set time.
+type Ban struct {
+	// Rule is empty for a ban under every rule whose key is Key, or starts with it.
+	Rule string
+	// Key is written as [Status.Key] gives it. The store holds only its hash, so in a list it is
+	// empty if this node has neither been given the key nor met it since.
+	Key   string
+	Until time.Time
+	Note  string
+
+	// ID is set in lists, for [Policy.Remove].
+	ID string
+	// Level is set in lists. It counts the bans that the rule has imposed in a row, and is 0 for
+	// one made with [Policy.Ban].
+	Level int
+}
+
+// Override gives one key another limit or plan.
+type Override struct {
+	// Rule may be empty when Plan is set, for every rule whose key is Key or starts with it.
+	Rule string
+	// Key is as in [Ban].
+	Key string
+	// Either Limit, such as "500/min" or "unlimited" and perhaps with a Burst, or Plan is set.
+	Limit string
+	Burst int64
+	Plan  string
+	// Until is zero if the override has no end.
+	Until time.Time
+	Note  string
+
+	// ID is set in lists, for [Policy.Remove].
+	ID string
+}
+
+// Ban bans a key on every node that shares the store.
+func (p *Policy) Ban(ctx context.Context, b Ban) error {
+	if b.Until.IsZero() {
+		return badRequest(errors.New("a ban needs an end; the deny list is for what has none"))
+	}
+	return p.put(ctx, b.Key, records.Record{Kind: records.Ban, Rule: b.Rule, Until: b.Until, Note: b.Note})
+}
+
+// Unban lifts a key's ban under a rule and forgets its earlier ones. If the rule imposed the ban,
+// the key is reset too, or its next request would be banned again. With no rule, it lifts all the
+// bans on the key.
+func (p *Policy) Unban(ctx context.Context, rule, key string) error {
+	set := p.current.Load()
+	key, err := set.recordKey(rule, key)
+	if err != nil {
+		return err
+	}
+	names := []string{rule}
+	if rule == "" {
+		for _, r := range set.rules {
+			names = append(names, r.Name)
+		}
+	}
+	for _, name := range names {
+		ban := p.record(records.Ban, name, key)
+		if ban != nil && ban.Level > 0 {
+			err = p.Reset(ctx, name, key)
+		}
+		if err == nil && (ban != nil || name == rule) { // the one named may be on its way to this node
+			err = p.Remove(ctx, records.ID(records.Ban, name, key))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetOverride puts an override in force on every node that shares the store. What the key has used
+// stays used, unless the new limit has another period.
+func (p *Policy) SetOverride(ctx context.Context, o Override) error {
+	o.Plan = rules.PlanName(o.Plan)
+	if err := p.current.Load().checkOverride(o); err != nil {
+		return badRequest(err)
+	}
+	return p.put(ctx, o.Key, records.Record{
+		Kind: records.Override, Rule: o.Rule, Until: o.Until, Note: o.Note, Limit: o.Limit, Burst: o.Burst, Plan: o.Plan,
+	})
+}
+
+func (s *ruleset) checkOverride(o Override) error {
+	r := s.byName[o.Rule]
+	switch {
+	case (o.Limit == "") == (o.Plan == "") || o.Plan != "" && o.Burst != 0:
+		return errors.New("an override needs either a limit or a plan")
+	case o.Rule != "" && r == nil:
+		return fmt.Errorf("%w: %.64q", ErrUnknownRule, o.Rule)
+	case o.Plan != "":
+		if !slices.ContainsFunc(s.rules, func(c *Rule) bool { return (r == nil || r == c) && c.quotas.plans[o.Plan] != nil }) {
+			return fmt.Errorf("plan %.64q is in no rule that the override is for", o.Plan)
+		}
+		return nil
+	case r == nil || r.quotas.base == nil:
+		return errors.New("to override a limit, name a rule that has one")
+	case len(o.Limit) > 64:
+		return fmt.Errorf("%w: the limit is over 64 bytes", ErrTooLarge)
+	}
+	_, err := r.customQuota(customLimit{o.Limit, o.Burst})
+	return err
+}
+
+// ClearOverride removes the override that was set for a rule and key, if there is one.
+func (p *Policy) ClearOverride(ctx context.Context, rule, key string) error {
+	key, err := p.current.Load().recordKey(rule, key)
+	if err != nil {
+		return err
+	}
+	return p.Remove(ctx, records.ID(records.Override, rule, key))
+}
+
+// Remove removes a ban or an override by the ID that a list gave it.
+func (p *Policy) Remove(ctx context.Context, id string) error {
+	if !records.IsID(id) {
+		return badRequest(fmt.Errorf("%.64q is not the ID of a ban or an override", id))
+	}
+	return storeFailed(p.records.Delete(ctx, id))
+}
+
+// Bans returns the bans in force, those that end last first.
+func (p *Policy) Bans() (bans []Ban) {
+	for _, e := range p.records.List(records.Ban) {
+		bans = append(bans, banOf(e))
+	}
+	slices.SortFunc(bans, func(a, b Ban) int { return cmp.Or(b.Until.Compare(a.Until), strings.Compare(a.ID, b.ID)) })
+	return bans
+}
+
+// Overrides returns the overrides in force, ordered by rule.
+func (p *Policy) Overrides() (overrides []Override) {
+	for _, e := range p.records.List(records.Override) {
+		overrides = append(overrides, overrideOf(e))
+	}
+	slices.SortFunc(overrides, func(a, b Override) int { return strings.Compare(a.ID, b.ID) })
+	return overrides
+}
+
+func banOf(e *record) Ban {
+	return Ban{Rule: e.Rule, Key: e.Key(), Until: e.Until, Note: e.Note, ID: e.ID, Level: e.Level}
+}
+
+func overrideOf(e *record) Override {
+	return Override{Rule: e.Rule, Key: e.Key(), Limit: e.Limit, Burst: e.Burst, Plan: e.Plan, Until: e.Until, Note: e.Note, ID: e.ID}
+}
+
+func (p *Policy) put(ctx context.Context, key string, r records.Record) error {
+	key, err := p.current.Load().recordKey(r.Rule, key)
+	switch {
+	case err != nil:
+		return err
+	case len(r.Note) > MaxNoteBytes:
+		return badRequest(fmt.Errorf("%w: the note is over %d bytes", ErrTooLarge, MaxNoteBytes))
+	case !r.Until.IsZero() && (!r.Until.After(p.now()) || r.Until.After(p.now().AddDate(100, 0, 0))):
+		return badRequest(fmt.Errorf("the end, %s, must be in the next hundred years", r.Until.Format(time.RFC3339)))
+	}
+	r.Expires = r.Until
+	return storeFailed(p.records.Put(ctx, key, r))
+}
+
+// recordKey returns the key that a ban or an override is filed under.
+func (s *ruleset) recordKey(rule, key string) (string, error) {
+	if rule != "" {
+		status, err := s.locate(rule, key)
+		return status.key, err
+	}
+	if key == "" || len(key) > MaxKeyBytes {
+		return "", badRequest(fmt.Errorf("with no rule, the key must have from 1 to %d bytes", MaxKeyBytes))
+	}
+	if address, _, ok := attr.NormalKey(key, []attr.Name{{Kind: attr.IP}}, s.IPv6Prefix); ok {
+		return address, nil
+	}
+	return key, nil
+}
+
+// record returns the record filed under exactly this rule and key, in force or not.
+func (p *Policy) record(kind records.Kind, rule, key string) (found *record) {
+	p.records.Find(rule, key, func(e *record) {
+		if e.Kind == kind && e.Rule == rule {
+			found = e
+		}
+	})
+	return found
+}

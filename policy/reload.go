@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// Reload replaces the rules in one step, while decisions go on. A rule that keeps its name keeps
+// what was used and what is in flight, unless its algorithm or period changes. After an error the
+// old rules stay in force.
+func (p *Policy) Reload(name string, data []byte) error {
+	file, err := rules.Parse(name, data)
+	return p.reload(name, file, err)
+}
+
+// ReloadFile is [Policy.Reload] with the contents of a file.
+func (p *Policy) ReloadFile(path string) error {
+	data, err := readFile(path)
+	if err != nil {
+		return p.reload(path, nil, err)
+	}
+	return p.Reload(path, data)
+}
+
+// Reloads is the history of [Policy.Reload].
+type Reloads struct {
+	Succeeded, Failed int64
+	// LoadedAt is when the rules in force were read.
+	LoadedAt time.Time
+	// Err is the error of the last reload, or nil if that succeeded.
+	Err error
+}
+
+func (p *Policy) reload(name string, file *rules.File, err error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		err = p.install(name, file)
+	}
+	if p.reloads.Err = err; err != nil {
+		p.reloads.Failed++
+	} else {
+		p.reloads.Succeeded++
+	}
+	return err
+}
+
+// Require is for a front end that cannot enforce every kind of rule, so that none is silently
+// skipped. It returns the first error that check has for a rule in force. If there is none, every
+// later reload has to pass check too.
+func (p *Policy) Require(check func(*Rule) error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.current.Load().require(check); err != nil {
+		return err
+	}
+	p.required = append(p.required, check)
+	return nil
+}
+
+func (s *ruleset) require(check func(*Rule) error) error {
+	for _, r := range s.rules {
+		if err := check(r); err != nil {
+			return s.fault(r, err)
+		}
+	}
+	return nil
+}
+
+func (s *ruleset) fault(r *Rule, err error) error {
+	return &FileError{File: s.name, Line: r.Line, Cause: fmt.Sprintf("rule %q: %v", r.Name, err)}
+}
+
+// retired is a rule that a reload removed. Its state is kept for a while, because a file that is
+// read half-written can be valid and merely lack its last rules.
+type retired struct {
+	rule *Rule
+	at   time.Time
+}
+
+const keepRetired = 10 * time.Minute
+
+// install puts a file in force. Until nothing can fail any more, it changes nothing.
+func (p *Policy) install(name string, file *rules.File) error {
+	now := p.now()
+	maps.DeleteFunc(p.retired, func(_ string, r retired) bool { return now.Sub(r.at) > keepRetired })
+	previous := maps.Clone(p.retired)
+	if old := p.current.Load(); old != nil {
+		for _, r := range old.rules {
+			previous[r.Name] = retired{r, now}
+		}
+	}
+
+	set := newRuleset(name, file, &p.options)
+	for _, r := range set.rules {
+		if err := p.equip(set, r, previous[r.Name].rule); err != nil {
+			return set.fault(r, err)
+		}
+		delete(previous, r.Name)
+	}
+	for _, check := range p.required {
+		if err := set.require(check); err != nil {
+			return err
+		}
+	}
+
+	for _, r := range set.rules {
+		p.configureGuards(r)
+	}
+	p.retired, p.reloads.LoadedAt = previous, now
+	p.current.Store(set)
+	return nil
+}
+
+// equip gives a rule its state, taking over what it can from old, its namesake before a reload.
+func (p *Policy) equip(set *ruleset, r, old *Rule) error {
+	if old == nil {
+		old = &Rule{spec: new(rules.Rule)}
+	}
+	if err := p.equipQuotas(r, old); err != nil {
+		return err
+	}
+	if err := p.equipBan(r, old); err != nil {
+		return err
+	}
+	return p.equipGuards(set, r, old)
+}

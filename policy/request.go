@@ -1,0 +1,135 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/engine"
+)
+
+// Limits on one decision. Past them it fails with [ErrTooLarge].
+const (
+	MaxAttributes = 64       // Attrs in a request, and likewise Costs
+	MaxKeyBytes   = 16 << 10 // a rule's key, with all its parts
+	MaxLimits     = 99       // rules that apply; one place in a store's call is kept for settling
+)
+
+// Errors for a request that cannot be decided. Nothing is charged.
+var (
+	// ErrBadRequest matches each of the errors below, and an ip attribute that is no address.
+	ErrBadRequest = errors.New("bad request")
+	// ErrTooLarge is for a request past [MaxAttributes], [MaxKeyBytes] or [MaxLimits].
+	ErrTooLarge = errors.New("too large")
+	// ErrInvalidCost is for a cost below 0 or above 10^12.
+	ErrInvalidCost = engine.ErrInvalidCost
+	// ErrNeverFits is for a cost above what a rule ever lets through at once.
+	ErrNeverFits = engine.ErrNeverFits
+)
+
+func badRequest(err error) error { return fmt.Errorf("%w: %w", ErrBadRequest, err) }
+
+// Request is what rules are matched against. Every field may be left empty. A policy keeps
+// nothing of a Request once the call has returned.
+type Request struct {
+	// Addr is the client's address.
+	Addr netip.Addr
+	// Method, Host and Path are as the client sent them. Path is still percent-encoded, and may
+	// carry the query.
+	Method, Host, Path, RawQuery string
+	// Header has canonical keys, as in net/http. It is read only where a rule asks.
+	Header http.Header
+	// Attrs are the caller's own attributes, such as user, tenant and plan. They may also give
+	// ip, method, host, path, header.NAME, query.NAME and cookie.NAME, in place of the fields.
+	Attrs []Attr
+
+	// Cost weighs on the rules that have no cost of their own. 0 means 1.
+	Cost int64
+	// Costs are each charged only by the rules that name them.
+	Costs []Cost
+	Mode  Mode
+}
+
+// Attr is an attribute's Name and Value. An empty value counts as missing.
+type Attr = attr.Pair
+
+// Cost is an amount of something that a rule can name, such as tokens or bytes.
+type Cost struct {
+	Name   string
+	Amount int64
+}
+
+// Mode says what a decision does with a request's costs.
+type Mode uint8
+
+const (
+	// Charge takes the costs if the request is allowed.
+	Charge Mode = iota
+	// Peek reports what Charge would decide about rate limits and bans, and changes nothing.
+	Peek
+	// Record takes the costs even if the request is refused, for work that is already done.
+	Record
+	// Refund gives the costs back, and is always allowed.
+	Refund
+)
+
+// FromHTTP returns the attributes of r. The address is the socket's peer or, if that is a trusted
+// proxy, the client that it names.
+func (p *Policy) FromHTTP(r *http.Request) Request {
+	return Request{
+		Addr:     p.ClientAddr(attr.ParseAddr(r.RemoteAddr), r.Header),
+		Method:   r.Method,
+		Host:     r.Host,
+		Path:     r.URL.EscapedPath(),
+		RawQuery: r.URL.RawQuery,
+		Header:   r.Header,
+	}
+}
+
+// ClientAddr returns the client behind peer: peer itself unless it is a trusted proxy, and then
+// the last address in the forwarding header that is not one.
+func (p *Policy) ClientAddr(peer netip.Addr, h http.Header) netip.Addr {
+	return p.current.Load().Proxies.Client(peer, h)
+}
+
+// Trusts reports whether addr is a trusted proxy.
+func (p *Policy) Trusts(addr netip.Addr) bool { return p.current.Load().Proxies.Trusts(addr) }
+
+// read checks the request and points v at its attributes.
+func (r *Request) read(v *attr.Values) error {
+	if len(r.Attrs) > MaxAttributes || len(r.Costs) > MaxAttributes {
+		return badRequest(fmt.Errorf("%w: more than %d attributes or costs", ErrTooLarge, MaxAttributes))
+	}
+	if err := checkCosts(r.Cost, r.Costs); err != nil {
+		return err
+	}
+	v.Addr, v.Method, v.Host, v.Path, v.RawQuery = r.Addr, r.Method, r.Host, r.Path, r.RawQuery
+	v.Header, v.Pairs = r.Header, r.Attrs
+	if err := v.Prepare(); err != nil {
+		return badRequest(err)
+	}
+	return nil
+}
+
+func checkCosts(plain int64, named []Cost) error {
+	if err := engine.CheckAmount(plain); err != nil {
+		return badRequest(err)
+	}
+	for _, c := range named {
+		if err := engine.CheckAmount(c.Amount); err != nil {
+			return badRequest(err)
+		}
+	}
+	return nil
+}
+
+func findCost(costs []Cost, name string) (amount int64, found bool) {
+	for _, c := range costs {
+		if c.Name == name {
+			return c.Amount, true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// Rule describes a rule in force. It must not be changed. A reload makes new ones.
+type Rule struct {
+	Name string
+	// Line is where the rule starts in its file.
+	Line int
+	// Match says in words which requests the rule applies to.
+	Match string
+	// Key names the attributes that it counts by, and Attributes all that it reads.
+	Key, Attributes []string
+	// Secret says that its keys come from headers, cookies or queries, and should be shown masked.
+	Secret bool
+	// Shadow says that it counts and reports but never refuses.
+	Shadow bool
+
+	// Limit is its rate limit, or the zero Limit if it has none.
+	Limit tidegate.Limit
+	// Plans has each plan's limit, or the zero Limit for an unlimited plan.
+	Plans map[string]tidegate.Limit
+	// Cost is the rule's own cost and CostName the named cost that it charges. With neither, it
+	// charges the request's cost.
+	Cost     int64
+	CostName string
+	// MaxWait is the longest that it makes a request wait.
+	MaxWait time.Duration
+
+	// Concurrency is the most requests in flight on this node, or the ceiling of an adaptive
+	// limit, and FleetConcurrency the most on all nodes. They are 0 if there is no such limit.
+	Concurrency, FleetConcurrency int
+	// NeedsDone says that the rule works only if [Decision.Done] is called when the response ends,
+	// and NeedsStatus that Done must be told the response's status too. A front end that cannot do
+	// that should say so through [Policy.Require].
+	NeedsDone, NeedsStatus bool
+	// Fallback is nil if the rule has none.
+	Fallback *Fallback
+
+	spec    *rules.Rule
+	quotas  quotas
+	strikes *engine.Meter // counts refusals towards a ban, if it takes more than one
+	guards
+}
+
+// Fallback is what an HTTP front end serves in place of a plain refusal. It tries Stale, then
+// Handler or the fixed response, and refuses as usual if none gives an answer.
+type Fallback struct {
+	// Stale, if not 0, allows the last good response when it is at most this old.
+	Stale time.Duration
+	// Handler names a handler that the program has registered with its middleware.
+	Handler string
+	// Status, Header and Body are a fixed response. Status is 0 if there is none.
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Rules returns the rules in force, in the file's order.
+func (p *Policy) Rules() []*Rule { return slices.Clone(p.current.Load().rules) }
+
+func describe(spec *rules.Rule, shadow bool) *Rule {
+	r := &Rule{
+		Name: spec.Name, Line: spec.Line, Match: spec.Match.String(), Shadow: shadow || spec.Shadow,
+		Cost: spec.Cost, CostName: spec.CostName, MaxWait: spec.Queue.Wait,
+		Concurrency: spec.Concurrency.Max, FleetConcurrency: spec.FleetConcurrency,
+		NeedsDone:   spec.RefundOn != nil || spec.Guards(),
+		NeedsStatus: spec.RefundOn != nil || spec.Breaker != nil,
+		Fallback:    (*Fallback)(spec.Fallback),
+		spec:        spec,
+	}
+	if spec.Except != nil {
+		r.Match += ", except " + spec.Except.String()
+	}
+	for _, name := range spec.Key {
+		r.Key = append(r.Key, name.String())
+		r.Secret = r.Secret || name.Secret()
+	}
+	r.Attributes = slices.Clone(r.Key)
+	for _, c := range slices.Concat(slices.Concat(spec.Match, spec.Except)...) {
+		if name := c.Attr.String(); !slices.Contains(r.Attributes, name) {
+			r.Attributes = append(r.Attributes, name)
+		}
+	}
+	if spec.Limit != nil {
+		r.Limit = tidegate.Limit(spec.Limit.Config)
+	}
+	if spec.Plans != nil {
+		r.Plans = map[string]tidegate.Limit{}
+	}
+	for plan, limit := range spec.Plans {
+		if r.Plans[plan] = (tidegate.Limit{}); limit != nil {
+			r.Plans[plan] = tidegate.Limit(limit.Config)
+		}
+	}
+	return r
+}

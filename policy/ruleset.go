@@ -1,0 +1,155 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/match"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// ruleset is one version of the file, ready to match requests. It never changes.
+type ruleset struct {
+	*rules.File
+	name   string
+	rules  []*Rule
+	byName map[string]*Rule
+
+	// Every match in the file is in one index, under its position in targets.
+	index     match.Index
+	targets   []target
+	readsPath bool
+}
+
+// A target is what follows from a match.
+type target struct {
+	kind targetKind
+	n    int // which plan, priority or rule
+}
+
+type targetKind uint8
+
+const (
+	onDenyList targetKind = iota
+	onAllowList
+	onPlan
+	hasPriority
+	exceptedFromRule
+	meetsRule
+)
+
+func newRuleset(name string, file *rules.File, o *options) *ruleset {
+	file.Proxies.Trusted = append(file.Proxies.Trusted, o.proxies...)
+	s := &ruleset{File: file, name: name, byName: map[string]*Rule{}}
+	s.add(file.Deny, onDenyList, 0)
+	s.add(file.Allow, onAllowList, 0)
+	// Backwards, so that when several match, the first in the file is found last and wins.
+	for i, members := range slices.Backward(file.Plans) {
+		s.add(members.Match, onPlan, i)
+	}
+	for i, priority := range slices.Backward(file.Priorities) {
+		s.add(priority.Match, hasPriority, i)
+	}
+	for i, spec := range file.Rules {
+		s.add(spec.Except, exceptedFromRule, i)
+		s.add(spec.Match, meetsRule, i)
+		r := describe(spec, o.shadow || file.Shadow)
+		s.rules, s.byName[r.Name] = append(s.rules, r), r
+	}
+	return s
+}
+
+func (s *ruleset) add(m rules.Match, kind targetKind, n int) {
+	for _, conditions := range m {
+		s.index.Add(len(s.targets), conditions)
+		s.readsPath = s.readsPath || slices.ContainsFunc(conditions, func(c match.Condition) bool { return c.Attr.Kind == attr.Path })
+	}
+	s.targets = append(s.targets, target{kind, n})
+}
+
+// Match fills d.Limits with the rules that a request meets, and their keys, and decides nothing.
+// The outcome is Denied for a request on the deny list, and otherwise Allowed.
+func (p *Policy) Match(req *Request, d *Decision) error {
+	d.reset(p)
+	return d.gather(req, 0)
+}
+
+// gather adds a status for each rule that the nth request meets.
+func (d *Decision) gather(req *Request, n int) error {
+	if err := req.read(&d.values); err != nil {
+		return err
+	}
+	var path, literal string
+	if d.set.readsPath {
+		path, literal = d.values.Paths()
+	}
+	start := len(d.Limits)
+	plan := d.meet(path)
+	if literal != "" { // servers disagree on what this path means, so it meets the rules of both readings
+		d.meet(literal)
+		met := d.Limits[start:]
+		slices.SortFunc(met, func(a, b Status) int { return slices.Index(d.set.rules, a.Rule) - slices.Index(d.set.rules, b.Rule) })
+		d.Limits = d.Limits[:start+len(slices.CompactFunc(met, func(a, b Status) bool { return a.Rule == b.Rule }))]
+	}
+	for i := start; i < len(d.Limits); i++ {
+		s := &d.Limits[i]
+		s.Request, s.mode, s.Shadow, s.Cost = n, req.Mode, s.Rule.Shadow, s.Rule.costOf(req)
+		if s.Rule.Plans != nil {
+			s.Plan = cmp.Or(d.values.Get(attr.Name{Kind: attr.Custom, Field: "plan"}), plan)
+		}
+		if err := d.setKey(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// meet applies the matches that hold for one reading of the path, and returns the plan among them.
+func (d *Decision) meet(path string) (plan string) {
+	excepted := -1
+	for _, id := range d.set.index.Find(&d.search, &d.values, path) {
+		switch t := d.set.targets[id]; t.kind {
+		case onDenyList:
+			d.Outcome = Denied
+			return ""
+		case onAllowList:
+			return ""
+		case onPlan:
+			plan = d.set.Plans[t.n].Plan
+		case hasPriority:
+			d.priority = d.set.Priorities[t.n].Rank
+		case exceptedFromRule:
+			excepted = t.n
+		case meetsRule:
+			if t.n != excepted {
+				d.Limits = append(d.Limits, Status{Rule: d.set.rules[t.n]})
+			}
+		}
+	}
+	return plan
+}
+
+func (r *Rule) costOf(req *Request) int64 {
+	if r.CostName != "" {
+		amount, _ := findCost(req.Costs, r.CostName)
+		return amount
+	}
+	return cmp.Or(r.Cost, req.Cost, 1)
+}
+
+func (d *Decision) setKey(s *Status) error {
+	start, first := len(d.keys), 0
+	d.keys, first = d.values.AppendKey(d.keys, s.Rule.spec.Key, d.set.IPv6Prefix)
+	key := d.keys[start:]
+	if len(key) > MaxKeyBytes {
+		d.keys = nil // not worth keeping at this size
+		return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
+	}
+	// These bytes change only when the decision is filled again. Whatever keeps a key copies it.
+	s.key = unsafe.String(unsafe.SliceData(key), len(key)) //nolint:gosec // see above
+	s.shard = s.key[:first]
+	return nil
+}

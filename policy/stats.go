@@ -1,0 +1,49 @@
+package policy
+
+import (
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/overload"
+)
+
+// Stats is a snapshot of a policy on this node. Decisions are counted by an observer instead.
+type Stats struct {
+	Reloads Reloads
+	// Rules is in the file's order.
+	Rules []RuleStats
+}
+
+// RuleStats is one rule's part of [Stats]. What the rule does not have is zero.
+type RuleStats struct {
+	Rule *Rule
+	// Rate describes the rate limit. Its Waiters are those in the rule's queue.
+	Rate tidegate.Stats
+	// Scale is the share of the rate that warm-up and adaptation last allowed, and otherwise 1.
+	Scale float64
+	// Slots describes the concurrency limit, with the present value of an adaptive one.
+	Slots   overload.Stats
+	Breaker overload.BreakerState
+}
+
+// Stats returns the present figures.
+func (p *Policy) Stats() Stats {
+	p.mu.Lock()
+	stats, set := Stats{Reloads: p.reloads}, p.current.Load()
+	p.mu.Unlock()
+	for _, r := range set.rules {
+		s := RuleStats{Rule: r, Scale: 1}
+		if r.quotas.base != nil {
+			s.Rate = tidegate.Stats(r.quotas.base.meter.Stats())
+		}
+		if r.line != nil {
+			s.Rate.Waiters += r.line.Stats().Queued
+		}
+		if r.slots != nil {
+			s.Slots = r.slots.Stats()
+		}
+		if r.breaker != nil {
+			s.Breaker, _ = r.breaker.State()
+		}
+		stats.Rules = append(stats.Rules, s)
+	}
+	return stats
+}
