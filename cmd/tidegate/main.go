@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // calendar quotas need zones, which scratch images and Windows lack
 
 	"github.com/spf13/cobra"
 )
@@ -38,6 +39,9 @@ Every flag can also be set by the variable shown beside it. A flag wins over its
 		return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newServeCommand(),
+		newProxyCommand(),
+		newValidateCommand(),
 		newVersionCommand(),
 	)
 	documentEnvironment(root)

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tidegate/tidegate/internal/memory"
+	"github.com/tidegate/tidegate/internal/server"
+)
+
+// nodeFlags are the flags that serve and proxy share.
+type nodeFlags struct {
+	config, limit       string
+	listen, adminListen string
+	tlsCert, tlsKey     string
+	trustedProxies      []string
+	xRateLimit          bool
+	maxKeys             int
+	maxConnections      int
+	drainTimeout        time.Duration
+	logLevel            slog.Level
+	logFormat           string
+}
+
+func (f *nodeFlags) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVarP(&f.config, "config", "c", "", "rules `FILE`")
+	flags.StringVar(&f.limit, "limit", "", "one `LIMIT` for each client address, such as 100/min, instead of a file")
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`ADDR` to serve on")
+	flags.StringVar(&f.adminListen, "admin-listen", "", "`ADDR` for metrics and administration; off unless given")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `FILE` with the certificate chain, to serve HTTPS on --listen")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` with the key for --tls-cert")
+	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil, "`NETWORKS` whose forwarding headers count, besides the file's")
+	flags.BoolVar(&f.xRateLimit, "x-ratelimit-headers", false, "also send X-RateLimit-Limit, -Remaining and -Reset")
+	flags.IntVar(&f.maxKeys, "max-keys", memory.DefaultKeys, "most keys that each rule holds in memory")
+	flags.IntVar(&f.maxConnections, "max-connections", server.DefaultMaxConnections, "most connections on --listen")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", 25*time.Second, "how long requests may take to finish after SIGTERM")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "`LEVEL`: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "`FORMAT`: text or json")
+}
+
+func (f *nodeFlags) newLogger() (*slog.Logger, error) {
+	options := &slog.HandlerOptions{Level: f.logLevel}
+	switch f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format is text or json, not %q", f.logFormat)
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// node is one running tidegate serve or tidegate proxy. The two differ only in what
+// answers on --listen.
+type node struct {
+	flags     *nodeFlags
+	log       *slog.Logger
+	store     tidegate.Store // nil if state is in memory
+	policy    *policy.Policy
+	listeners server.Listeners
+	admin     *http.ServeMux
+	closers   []io.Closer // closed last to first, once the listeners have drained
+}
+
+// runNode starts a node, has listen add what is particular to the command, and serves until ctx ends.
+func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) error {
+	log, err := flags.newLogger()
+	if err != nil {
+		return err
+	}
+	n := &node{flags: flags, log: log, admin: http.NewServeMux()}
+	n.listeners = server.Listeners{Log: log, DrainTimeout: flags.drainTimeout}
+	defer n.close()
+
+	metrics := server.NewMetrics()
+	if err := n.loadPolicy(policy.WithObserver(metrics.Observe)); err != nil {
+		return err
+	}
+	if err := listen(n); err != nil {
+		return err
+	}
+	n.admin.HandleFunc("GET /healthz", server.Healthz)
+	n.admin.Handle("GET /metrics", metrics)
+	if flags.adminListen != "" {
+		n.listeners.Add("admin", flags.adminListen, server.NewHTTP(n.admin, server.HTTPOptions{Log: log}))
+	}
+	return n.listeners.Run(ctx)
+}
+
+func (n *node) loadPolicy(opts ...policy.Option) (err error) {
+	for _, text := range n.flags.trustedProxies {
+		network, err := attr.ParseNetwork(strings.TrimSpace(text))
+		if err != nil {
+			return fmt.Errorf("--trusted-proxies: %w", err)
+		}
+		opts = append(opts, policy.WithTrustedProxies(network))
+	}
+	opts = append(opts, policy.WithStore(n.store), policy.WithMaxKeys(n.flags.maxKeys))
+	switch config, limit := n.flags.config, n.flags.limit; {
+	case config != "" && limit != "":
+		return errors.New("give --config or --limit, not both")
+	case config != "":
+		n.policy, err = policy.Load(config, opts...)
+	case limit != "":
+		n.policy, err = policy.ForLimit(limit, opts...)
+	default:
+		return errors.New("no rules: give --config FILE, or a limit for each client such as --limit 100/min")
+	}
+	if err == nil {
+		n.closers = append(n.closers, n.policy)
+	}
+	return err
+}
+
+// reviewRules shows review each rule, now and at every reload.
+func (n *node) reviewRules(review func(*policy.Rule)) {
+	_ = n.policy.Require(func(rule *policy.Rule) error { // fails only if this does
+		review(rule)
+		return nil
+	})
+}
+
+// listenHTTP serves handler on --listen.
+func (n *node) listenHTTP(name string, handler http.Handler, o server.HTTPOptions) (err error) {
+	o.Log, o.MaxConnections = n.log, n.flags.maxConnections
+	switch cert, key := n.flags.tlsCert, n.flags.tlsKey; {
+	case o.MaxConnections < 1:
+		return errors.New("--max-connections must be at least 1")
+	case (cert == "") != (key == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case cert != "":
+		if o.TLS, err = server.LoadTLS(cert, key, n.log); err != nil {
+			return err
+		}
+	}
+	n.listeners.Add(name, n.flags.listen, server.NewHTTP(handler, o))
+	return nil
+}
+
+func (n *node) close() {
+	for _, c := range slices.Backward(n.closers) {
+		if err := c.Close(); err != nil {
+			n.log.Warn("closing", "error", err)
+		}
+	}
+}

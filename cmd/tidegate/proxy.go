@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/httplimit"
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/proxy"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/internal/stale"
+	"github.com/tidegate/tidegate/policy"
+)
+
+type proxyFlags struct {
+	nodeFlags
+	upstream        string
+	upstreamTimeout time.Duration
+	rewriteHost     bool
+	staleMiB        uint32
+}
+
+func newProxyCommand() *cobra.Command {
+	var flags proxyFlags
+	cmd := &cobra.Command{
+		Use:   "proxy --upstream URL",
+		Short: "Protect an HTTP service, with no change to its code",
+		Long: `Proxy forwards the requests that the rules allow to one upstream, and refuses the rest.
+It forwards every path on --listen, and serves none of Tidegate's own API there.`,
+		Example: `  tidegate proxy --upstream http://127.0.0.1:3000 --limit 100/min
+  tidegate proxy --upstream http://app:3000 --config rules.yaml --listen :443 --tls-cert cert.pem --tls-key key.pem`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if flags.upstream == "" {
+				return errors.New("give the service to protect, such as --upstream http://127.0.0.1:3000")
+			}
+			return runNode(cmd.Context(), &flags.nodeFlags, flags.listenProxy)
+		},
+	}
+	set := cmd.Flags()
+	set.StringVar(&flags.upstream, "upstream", "", "`URL` of the service to protect")
+	set.DurationVar(&flags.upstreamTimeout, "upstream-timeout", time.Minute, "how long the upstream may take to begin its answer; 0 for no limit")
+	set.BoolVar(&flags.rewriteHost, "rewrite-host", false, "send the upstream's own name as Host, instead of the client's")
+	set.Uint32Var(&flags.staleMiB, "stale-cache-mib", stale.DefaultBytes>>20, "`MiB` of responses kept for stale fallbacks")
+	flags.register(set)
+	return cmd
+}
+
+func (f *proxyFlags) listenProxy(n *node) error {
+	upstream, err := proxy.ParseUpstream(f.upstream)
+	if err != nil {
+		return fmt.Errorf("--upstream: %w", err)
+	}
+	forward, err := proxy.New(proxy.Options{
+		Upstream: upstream, Timeout: f.upstreamTimeout, RewriteHost: f.rewriteHost, Policy: n.policy, Log: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	opts := []httplimit.PolicyOption{httplimit.WithStaleBytes(int64(f.staleMiB) << 20)}
+	if f.xRateLimit {
+		opts = append(opts, httplimit.WithXRateLimit())
+	}
+	limit, err := httplimit.FromPolicy(n.policy, opts...)
+	if err != nil {
+		return err
+	}
+	n.reviewRules(func(rule *policy.Rule) {
+		for _, name := range rule.Attributes {
+			if attr.ParseName(name).Kind == attr.Custom {
+				n.log.Warn("the proxy's requests lack an attribute: a match on it never holds, and a key falls back to the client's address",
+					"rule", rule.Name, "attribute", name)
+			}
+		}
+	})
+	return n.listenHTTP("proxy", limit(forward), server.HTTPOptions{Streaming: true})
+}

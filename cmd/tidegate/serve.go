@@ -1,0 +1,47 @@
+package main
+
+import (
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/policy"
+)
+
+type serveFlags struct {
+	nodeFlags
+}
+
+func newServeCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Answer whether requests may go ahead",
+		Long:  "Serve answers, by a rules file, whether a request may go ahead. Services ask it with POST /v1/check.",
+		Example: `  tidegate serve --config rules.yaml
+  tidegate serve --limit 100/min --store redis://127.0.0.1:6379
+
+  curl -i localhost:8080/v1/check -d '{"attributes": {"ip": "203.0.113.9"}}'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return runNode(cmd.Context(), &flags.nodeFlags, flags.listenAPI)
+		},
+	}
+	flags.register(cmd.Flags())
+	return cmd
+}
+
+func (f *serveFlags) listenAPI(n *node) error {
+	n.reviewRules(func(rule *policy.Rule) {
+		if rule.NeedsDone {
+			n.log.Warn("/v1/check never sees the response, so it holds no slot, trips no breaker and refunds nothing", "rule", rule.Name)
+		}
+	})
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", server.Healthz)
+	api := &server.API{Policy: n.policy, Headers: reply.Headers{XRateLimit: f.xRateLimit}}
+	api.Register(mux)
+	return n.listenHTTP("api", mux, server.HTTPOptions{})
+}

@@ -1,0 +1,124 @@
+package httplimit
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/internal/stale"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// policyGate is middleware around a policy.
+type policyGate struct {
+	gate
+	policy     *policy.Policy
+	attributes func(*http.Request) []policy.Attr
+	namedCosts func(*http.Request) []policy.Cost
+	fallbacks  map[string]http.Handler
+	staleBytes int64
+}
+
+// FromPolicy returns middleware that enforces every kind of rule in p. It holds concurrency slots
+// until the handler returns, tells breakers and login rules how the response ended, and serves fallbacks.
+//
+// It fails if a rule needs a fallback handler or a named cost that no option supplies, and
+// from then on a reload that brings such a rule fails too.
+func FromPolicy(p *policy.Policy, opts ...PolicyOption) (func(http.Handler) http.Handler, error) {
+	g := &policyGate{policy: p, fallbacks: map[string]http.Handler{}, staleBytes: stale.DefaultBytes}
+	for _, opt := range opts {
+		opt.applyToPolicy(g)
+	}
+	if g.staleBytes <= 0 {
+		return nil, fmt.Errorf("httplimit: room for %d bytes of stale responses is not positive", g.staleBytes)
+	}
+	if err := p.Require(g.canEnforce); err != nil {
+		return nil, err
+	}
+	cache := sync.OnceValue(func() *stale.Cache { return stale.NewCache(g.staleBytes) })
+	return func(next http.Handler) http.Handler { return &policyHandler{g, next, cache} }, nil
+}
+
+func (g *policyGate) canEnforce(rule *policy.Rule) error {
+	if f := rule.Fallback; f != nil && f.Handler != "" && g.fallbacks[f.Handler] == nil {
+		return fmt.Errorf("nothing here provides the fallback handler %q; a Go program can, with httplimit.WithFallback", f.Handler)
+	}
+	if rule.CostName != "" && g.namedCosts == nil {
+		return fmt.Errorf("nothing here supplies the cost %q; the JSON API can, or a Go program with httplimit.WithNamedCosts", rule.CostName)
+	}
+	return nil
+}
+
+type policyHandler struct {
+	*policyGate
+	next  http.Handler
+	cache func() *stale.Cache
+}
+
+var decisions = sync.Pool{New: func() any { return new(policy.Decision) }}
+
+func (h *policyHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d := decisions.Get().(*policy.Decision)
+	defer decisions.Put(d)
+	req := h.describe(r)
+	if err := h.policy.Decide(r.Context(), &req, d); err != nil {
+		reply.Error(w, err)
+		return
+	}
+	h.headers.Set(w.Header(), d)
+	if !d.Allowed() {
+		if d.Fallback == nil || !h.fallBack(w, r, d.Fallback) {
+			h.refuse(w, r, d)
+		}
+		return
+	}
+
+	keep := slices.ContainsFunc(d.Limits, servesStale)
+	if !keep && !d.NeedsDone() {
+		h.next.ServeHTTP(w, r)
+		return
+	}
+	watched := &watcher{ResponseWriter: w, decision: d}
+	if keep {
+		watched.recording = h.cache().Record(r, w.Header())
+	}
+	watched.serve(h.next, r)
+}
+
+func (g *policyGate) describe(r *http.Request) policy.Request {
+	req := g.policy.FromHTTP(r)
+	if g.attributes != nil {
+		req.Attrs = g.attributes(r)
+	}
+	if g.cost != nil {
+		req.Cost = g.cost(r)
+	}
+	if g.namedCosts != nil {
+		req.Costs = g.namedCosts(r)
+	}
+	return req
+}
+
+func servesStale(s policy.Status) bool { return s.Rule.Fallback != nil && s.Rule.Fallback.Stale > 0 }
+
+// fallBack serves the first of f's answers that there is, and reports whether there was one.
+func (h *policyHandler) fallBack(w http.ResponseWriter, r *http.Request, f *policy.Fallback) bool {
+	// No cache may take a stand-in for the real response.
+	w.Header().Set("Cache-Control", "no-store")
+	switch {
+	case f.Stale > 0 && h.cache().Serve(w, r, f.Stale):
+	case f.Handler != "":
+		h.fallbacks[f.Handler].ServeHTTP(w, r)
+	case f.Status != 0:
+		maps.Copy(w.Header(), f.Header.Clone())
+		w.WriteHeader(f.Status)
+		_, _ = io.WriteString(w, f.Body) // A client that has gone needs no answer.
+	default:
+		return false
+	}
+	return true
+}

@@ -1,0 +1,151 @@
+// Package proxy forwards requests to one upstream. It knows nothing of limits: tidegate proxy
+// puts package httplimit in front of it.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/policy"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// Enough to keep every connection of a busy node, so that none is dialled twice.
+	maxIdleConnections = 4096
+	copyBufferBytes    = 32 << 10
+)
+
+// Options configure [New].
+type Options struct {
+	// Upstream comes from [ParseUpstream].
+	Upstream *url.URL
+	// Timeout is how long the upstream may take to begin its answer, or 0 for ever.
+	Timeout time.Duration
+	// RewriteHost sends the upstream's own name as Host, instead of the client's.
+	RewriteHost bool
+	// Policy says which peers are trusted proxies.
+	Policy *policy.Policy
+	Log    *slog.Logger
+}
+
+// Proxy is a reverse proxy.
+type Proxy struct {
+	options  Options
+	reverse  httputil.ReverseProxy
+	logLimit *tidegate.Limiter
+}
+
+// ParseUpstream reads an upstream's URL. Without a scheme it is HTTP.
+func ParseUpstream(s string) (*url.URL, error) {
+	if !strings.Contains(s, "://") {
+		s = "http://" + s
+	}
+	u, err := url.Parse(s)
+	switch {
+	case err != nil:
+		return nil, errors.Unwrap(err) // without the URL, which may hold a password
+	case u.Scheme != "http" && u.Scheme != "https" || u.Host == "":
+		return nil, fmt.Errorf("%q is not a URL such as http://127.0.0.1:3000", u.Redacted())
+	case u.User != nil || u.RawQuery != "" || u.Path != "" && u.Path != "/":
+		// Under a prefix, /../prefix/login would be /login to the upstream but not to the rules.
+		return nil, fmt.Errorf("%q has more than a scheme, host and port; requests keep their own path and query", u.Redacted())
+	}
+	return u, nil
+}
+
+// New returns a proxy to o.Upstream.
+func New(o Options) (*Proxy, error) {
+	logLimit, err := tidegate.New(tidegate.Limit{Count: 6, Per: time.Minute})
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{options: o, logLimit: logLimit}
+	p.reverse = httputil.ReverseProxy{
+		Rewrite:      p.rewrite,
+		ErrorHandler: p.fail,
+		ErrorLog:     slog.NewLogLogger(o.Log.Handler(), slog.LevelDebug),
+		BufferPool:   new(bufferPool),
+		Transport: &http.Transport{
+			DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSHandshakeTimeout:   connectTimeout,
+			ResponseHeaderTimeout: o.Timeout,
+			ExpectContinueTimeout: time.Second,
+			IdleConnTimeout:       90 * time.Second,
+			MaxIdleConnsPerHost:   maxIdleConnections,
+			ForceAttemptHTTP2:     true,
+			DisableCompression:    true, // bodies pass as they are
+		},
+	}
+	return p, nil
+}
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodConnect {
+		reply.Problem(w, http.StatusNotImplemented, "This proxy opens no tunnels.")
+		return
+	}
+	if upgrade := r.Header["Upgrade"]; upgrade != nil && !strings.EqualFold(upgrade[0], "websocket") {
+		r = r.Clone(r.Context())
+		delete(r.Header, "Upgrade") // After an upgrade to h2c, any number of requests would pass unseen.
+	}
+	x := &exchange{ResponseWriter: w, http1: r.ProtoMajor == 1}
+	if r.ContentLength != 0 {
+		x.upload = &upload{ReadCloser: r.Body}
+		r = r.WithContext(r.Context())
+		r.Body = x.upload
+	}
+	p.reverse.ServeHTTP(x, r)
+}
+
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL.Scheme, r.Out.URL.Host = p.options.Upstream.Scheme, p.options.Upstream.Host
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops what Go cannot parse, such as a semicolon
+	if p.options.RewriteHost {
+		r.Out.Host = ""
+	}
+	setForwarding(r.Out.Header, r.In, p.options.Policy)
+}
+
+// fail answers when the upstream did not. Only the upstream's faults are 5xx, or a
+// stranger could open the breaker for everyone by sending broken requests.
+func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+	upload := w.(*exchange).upload
+	var dial *net.OpError
+	switch {
+	case upload != nil && upload.broken.Load():
+		reply.Problem(w, http.StatusBadRequest, "The request's body is cut short or wrongly framed.")
+		return
+	case errors.Is(r.Context().Err(), context.Canceled):
+		panic(http.ErrAbortHandler) // The client has gone.
+	case errors.Is(err, context.DeadlineExceeded) && (!errors.As(err, &dial) || dial.Op != "dial"):
+		reply.Problem(w, http.StatusGatewayTimeout, "The upstream did not answer in time.")
+	default:
+		reply.Problem(w, http.StatusBadGateway, "The upstream cannot be reached.")
+	}
+	if d, _ := p.logLimit.Allow(r.Context(), ""); d.Allowed {
+		p.options.Log.Warn("upstream failed", "error", err)
+	}
+}
+
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get() []byte {
+	if buf, ok := p.pool.Get().(*[copyBufferBytes]byte); ok {
+		return buf[:]
+	}
+	return make([]byte, copyBufferBytes)
+}
+
+func (p *bufferPool) Put(buf []byte) { p.pool.Put((*[copyBufferBytes]byte)(buf)) }
