@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidegate/tidegate/internal/capacity"
 )
 
 const unlimited = math.MaxInt
@@ -24,9 +27,9 @@ type Limiter struct {
 	// learns how long work takes, and is zero when every slot needs bookkeeping.
 	lockFree atomic.Int64
 
-	now       func() time.Duration
-	simulated bool
-	tickets   sync.Pool
+	now     func() time.Duration
+	gauge   capacity.Gauge
+	tickets sync.Pool
 
 	mu        sync.Mutex
 	estimator estimator
@@ -66,7 +69,7 @@ type Stats struct {
 
 // New returns a limiter with nothing in flight.
 func New(cfg Config) (*Limiter, error) {
-	l := &Limiter{now: stopwatch(cfg.Clock), simulated: cfg.Clock != nil, keys: map[string]*keyState{}}
+	l := &Limiter{now: stopwatch(cfg.Clock), gauge: gaugeFor(cfg.Clock), keys: map[string]*keyState{}}
 	l.tickets.New = func() any { return &ticket{limiter: l} }
 	l.spareKeys.New = func() any { return new(keyState) }
 	if err := l.Configure(cfg); err != nil {
@@ -132,23 +135,26 @@ func (l *Limiter) Stats() Stats {
 	return stats
 }
 
-func (l *Limiter) acquire(ctx context.Context, req Request, mayQueue bool) (Slot, error) {
+func (l *Limiter) acquire(ctx context.Context, req Request, mayWait bool) (Slot, error) {
 	now := l.now()
 	l.mu.Lock()
 	l.dispatch(now) // waiters go first
 	key := l.keyNamed(req.Key)
 	if key == nil || key.inFlight < l.perKey {
-		l.estimator.arrived(now, l.working())
+		yield := l.estimator.arrived(now, l.working())
 		if len(l.ready) == 0 && l.take(int64(l.limit())) {
 			slot := l.grant(key, now)
 			l.mu.Unlock()
+			if yield && mayWait {
+				runtime.Gosched()
+			}
 			return slot, nil
 		}
 	}
 
 	var w *waiter
 	var err error
-	if mayQueue && l.bounds.Size > 0 {
+	if mayWait && l.bounds.Size > 0 {
 		w, err = l.enqueue(ctx, key, req.Priority, now)
 	} else {
 		err = l.refusal(LimitReached, key)
@@ -204,7 +210,7 @@ func (l *Limiter) finish(b booking, outcome Outcome, now time.Duration) {
 	if b.stream {
 		l.streams--
 	} else {
-		l.estimator.finished(now, held, outcome, l.working())
+		l.estimator.finished(now, l.working(), sampleOf(held, outcome))
 	}
 	if outcome != Ignored && !b.stream {
 		l.pace.observe(held)

@@ -26,4 +26,7 @@ type Slots interface {
 
 	// ReleaseSlot frees the slot. Releasing one that is not held does nothing.
 	ReleaseSlot(ctx context.Context, slot Slot) error
+
+	// Nodes is the same as [Store]'s.
+	Nodes() int
 }

@@ -1,0 +1,83 @@
+package capacity
+
+const (
+	// A backlog that clears sooner than this was a burst.
+	burstTime = 0.4
+	// How long to put up with weaker evidence of overload.
+	doubtTime = 2
+	// With less than this in flight there is no backlog to speak of.
+	leastBacklog = 4
+)
+
+// verdict is what a watch makes of a service.
+type verdict uint8
+
+const (
+	healthy verdict = iota
+	// Everything has become slow: a standing queue, or just slower work.
+	suspect
+	// Work arrives faster than it is done.
+	overloaded
+)
+
+// watch tells overload from what only looks like it: a burst, a shift towards
+// slow endpoints, or more traffic at the same latency.
+type watch struct {
+	growing  streak // slow windows, each with a larger backlog than the last
+	standing streak // windows with a backlog and hardly any prompt work
+	backlog  int    // in the last window
+}
+
+// streak is a run of windows.
+type streak struct {
+	first   window
+	windows int
+}
+
+func (s *streak) extend(w *window, holds bool) {
+	if !holds {
+		s.windows = 0
+		return
+	}
+	if s.windows == 0 {
+		s.first = *w
+	}
+	s.windows++
+}
+
+func (s *streak) lasted(length float64, w *window) bool {
+	return s.windows >= 3 && w.end-s.first.end >= length
+}
+
+func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
+	slow := base.exceeded(w) && w.trough >= leastBacklog
+	t.growing.extend(w, slow && w.trough > t.backlog)
+	t.standing.extend(w, slow && w.promptShare() < 0.1)
+	t.backlog = w.trough
+
+	growingFor, standingFor := burstTime, float64(doubtTime)
+	if w.promptShare() > 0.2 {
+		growingFor = doubtTime
+	}
+	if pressure.cpuBound() || w.collapsed() {
+		growingFor, standingFor = burstTime, burstTime
+	}
+	switch {
+	case t.growing.lasted(growingFor, w) && queueGrew(&t.growing.first, w),
+		t.standing.lasted(standingFor, w) && w.collapsed(),
+		slow && w.turnedAway > 0:
+		return overloaded
+	case t.standing.lasted(standingFor, w) && t.growing.windows < 3:
+		return suspect
+	}
+	return healthy
+}
+
+// queueGrew reports whether the backlog rose, and latency too: both as measured, which lags, and as
+// Little's law predicts it from the work in flight.
+func queueGrew(from, to *window) bool {
+	const growth = 1.25
+	return float64(to.trough) > growth*float64(from.peak) &&
+		to.latency() > growth*from.latency() &&
+		to.area*float64(from.succeeded) > growth*from.area*float64(to.succeeded)
+}

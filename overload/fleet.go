@@ -1,0 +1,201 @@
+package overload
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// SlotStore keeps a fleet's slots. Package redisstore makes one.
+type SlotStore = store.Slots
+
+// FleetConfig describes a [Fleet].
+type FleetConfig struct {
+	// Name is required. Fleets with one name in one store share their slots.
+	Name string
+	// Limit is the most work in flight for each key, over all nodes.
+	Limit int
+	// TTL is how long the slots of a node that died stay taken: 10 s by
+	// default, 100 ms at least. A live node renews its slots every third of it.
+	TTL time.Duration
+	// OnStoreError applies while the store fails. By default, each node keeps
+	// to its share of the limit.
+	OnStoreError tidegate.FailurePolicy
+}
+
+// Fleet bounds the work in flight on all nodes that share a store. Taking a
+// slot and releasing it are a round trip each, and there is no queue.
+type Fleet struct {
+	store SlotStore
+
+	mu      sync.Mutex
+	cfg     FleetConfig
+	held    map[*FleetSlot]struct{}
+	perKey  map[string]int // counts held
+	renewal *time.Timer    // runs only while something is held
+}
+
+// FleetSlot is the right to run one piece of work under a [Fleet]'s limit.
+type FleetSlot struct {
+	fleet    *Fleet
+	slot     store.Slot
+	degraded bool
+}
+
+// NewFleet returns a fleet-wide limiter whose slots are kept in s.
+func NewFleet(s SlotStore, cfg FleetConfig) (*Fleet, error) {
+	if s == nil {
+		return nil, errors.New("overload: a fleet needs a store")
+	}
+	f := &Fleet{store: s, held: map[*FleetSlot]struct{}{}, perKey: map[string]int{}}
+	if err := f.Configure(cfg); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Configure changes the limit. Work in flight keeps its slots.
+func (f *Fleet) Configure(cfg FleetConfig) error {
+	cfg.TTL = cmp.Or(cfg.TTL, 10*time.Second)
+	switch {
+	case cfg.Name == "":
+		return errors.New("overload: a fleet needs a name")
+	case cfg.Limit <= 0:
+		return errors.New("overload: a fleet needs a positive limit")
+	case cfg.TTL < 100*time.Millisecond:
+		return errors.New("overload: a fleet's TTL must be at least 100ms")
+	case cfg.OnStoreError > tidegate.FailDeny:
+		return errors.New("overload: unknown failure policy")
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	shorter := cfg.TTL < f.cfg.TTL
+	f.cfg = cfg
+	if shorter {
+		f.renewAfter(0)
+	}
+	return nil
+}
+
+// Acquire takes a slot for key, which is "" for one limit over all work. The
+// error is a [*Refusal], or the context's if the caller has gone.
+func (f *Fleet) Acquire(ctx context.Context, key string) (*FleetSlot, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	cfg := f.cfg
+	f.mu.Unlock()
+
+	// A cancelled call would leave it unknown whether the slot was taken.
+	s := &FleetSlot{fleet: f, slot: store.Slot{Name: cfg.Name, Key: key, ID: rand.Text()}}
+	acquired, err := f.store.AcquireSlot(context.WithoutCancel(ctx), s.slot, cfg.Limit, cfg.TTL)
+	limitHere := unlimited
+	switch {
+	case err == nil && !acquired:
+		return nil, refuse(LimitReached, defaultRetryAfter)
+	case err == nil || cfg.OnStoreError == tidegate.FailAllow:
+	case cfg.OnStoreError == tidegate.FailDeny:
+		limitHere = 0
+	default:
+		limitHere = max(cfg.Limit/f.store.Nodes(), 1)
+	}
+	s.degraded = err != nil
+
+	if !f.hold(s, limitHere) {
+		s.giveBack()
+		return nil, refuse(StoreDown, defaultRetryAfter)
+	}
+	return s, nil
+}
+
+// InFlight counts the slots that this node holds.
+func (f *Fleet) InFlight() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.held)
+}
+
+// Degraded reports whether the failure policy granted the slot, not the store.
+func (s *FleetSlot) Degraded() bool { return s != nil && s.degraded }
+
+// Release frees the slot. It does nothing the second time, or on a nil slot.
+func (s *FleetSlot) Release() {
+	if s != nil && s.fleet.drop(s) {
+		s.giveBack()
+	}
+}
+
+// giveBack tells the store, and leaves the slot to expire if that fails. A
+// store that failed may still have taken the slot, but is not worth waiting for.
+func (s *FleetSlot) giveBack() {
+	release := func() { _ = s.fleet.store.ReleaseSlot(context.Background(), s.slot) }
+	if s.degraded {
+		go release()
+	} else {
+		release()
+	}
+}
+
+func (f *Fleet) hold(s *FleetSlot, limitHere int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.perKey[s.slot.Key] >= limitHere {
+		return false
+	}
+	f.held[s] = struct{}{}
+	f.perKey[s.slot.Key]++
+	if len(f.held) == 1 {
+		f.renewAfter(f.cfg.TTL / 3)
+	}
+	return true
+}
+
+func (f *Fleet) drop(s *FleetSlot) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, held := f.held[s]; !held {
+		return false
+	}
+	delete(f.held, s)
+	if f.perKey[s.slot.Key]--; f.perKey[s.slot.Key] == 0 {
+		delete(f.perKey, s.slot.Key)
+	}
+	if len(f.held) == 0 {
+		f.renewal.Stop()
+	}
+	return true
+}
+
+// renewAfter needs f.mu held.
+func (f *Fleet) renewAfter(d time.Duration) {
+	if f.renewal == nil {
+		f.renewal = time.AfterFunc(d, f.renew)
+	} else {
+		f.renewal.Reset(d)
+	}
+}
+
+func (f *Fleet) renew() {
+	f.mu.Lock()
+	ttl := f.cfg.TTL
+	slots := make([]store.Slot, 0, len(f.held))
+	for s := range f.held {
+		slots = append(slots, s.slot)
+	}
+	if len(slots) > 0 {
+		f.renewAfter(ttl / 3)
+	}
+	f.mu.Unlock()
+
+	if len(slots) > 0 {
+		// After a failure there is one more try before the slots expire.
+		_ = f.store.RenewSlots(context.Background(), slots, ttl)
+	}
+}
