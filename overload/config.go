@@ -21,8 +21,8 @@ type Config struct {
 	// Queue lets work wait for a slot. Without it, work is refused at once.
 	Queue Queue
 	// Clock replaces the real clock, for simulations that use
-	// [Limiter.TryAcquire]. An adaptive limit then disregards this machine's
-	// CPU and memory. Only [New] reads it.
+	// [Limiter.TryAcquire] or [Limiter.Join]. An adaptive limit then disregards
+	// this machine's CPU and memory. Only [New] reads it.
 	Clock func() time.Time
 }
 

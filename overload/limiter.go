@@ -50,7 +50,7 @@ type keyState struct {
 	inFlight int
 	pace     pace
 	waiting  line
-	ready    *waiter // the key's entry in Limiter.ready
+	ready    *Waiter // the key's entry in Limiter.ready
 }
 
 // Request says whose work wants a slot. The zero value is fine.
@@ -113,7 +113,14 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (Slot, error) {
 	if l.queued.Load() == 0 && l.take(l.lockFree.Load()) {
 		return l.newSlot(), nil
 	}
-	return l.acquire(ctx, req, true)
+	slot, w, err := l.acquire(ctx, req, true)
+	if w != nil {
+		return w.await(ctx)
+	}
+	if slot.yields {
+		runtime.Gosched()
+	}
+	return slot, err
 }
 
 // TryAcquire takes a slot if one is free now. The error is a [*Refusal].
@@ -121,7 +128,14 @@ func (l *Limiter) TryAcquire(key string) (Slot, error) {
 	if l.queued.Load() == 0 && l.take(l.lockFree.Load()) {
 		return l.newSlot(), nil
 	}
-	return l.acquire(context.Background(), Request{Key: key}, false)
+	slot, _, err := l.acquire(context.Background(), Request{Key: key}, false)
+	return slot, err
+}
+
+// Join is Acquire for callers that keep time themselves, such as simulations.
+// It never blocks: work that has to queue gets a [Waiter] instead of a slot.
+func (l *Limiter) Join(req Request) (Slot, *Waiter, error) {
+	return l.acquire(context.Background(), req, true)
 }
 
 // Stats reports the limiter's present state.
@@ -135,39 +149,30 @@ func (l *Limiter) Stats() Stats {
 	return stats
 }
 
-func (l *Limiter) acquire(ctx context.Context, req Request, mayWait bool) (Slot, error) {
+func (l *Limiter) acquire(ctx context.Context, req Request, mayQueue bool) (_ Slot, w *Waiter, err error) {
 	now := l.now()
 	l.mu.Lock()
+	defer l.mu.Unlock()
+
 	l.dispatch(now) // waiters go first
 	key := l.keyNamed(req.Key)
 	if key == nil || key.inFlight < l.perKey {
-		yield := l.estimator.arrived(now, l.working())
+		yields := l.estimator.arrived(now, l.working())
 		if len(l.ready) == 0 && l.take(int64(l.limit())) {
 			slot := l.grant(key, now)
-			l.mu.Unlock()
-			if yield && mayWait {
-				runtime.Gosched()
-			}
-			return slot, nil
+			slot.yields = yields
+			return slot, nil, nil
 		}
 	}
 
-	var w *waiter
-	var err error
-	if mayWait && l.bounds.Size > 0 {
+	if mayQueue && l.bounds.Size > 0 {
 		w, err = l.enqueue(ctx, key, req.Priority, now)
 	} else {
 		err = l.refusal(LimitReached, key)
 	}
 	l.keyChanged(key)
 	l.dispatch(now) // a lock-free release may have come before the waiter could be seen
-	longest := l.bounds.Wait
-	l.mu.Unlock()
-
-	if err != nil {
-		return Slot{}, err
-	}
-	return l.await(ctx, w, longest)
+	return Slot{}, w, err
 }
 
 // take counts one more in flight if that stays within limit.

@@ -5,36 +5,24 @@ import (
 	"slices"
 )
 
-// A waiter is a request in the queue.
-type waiter struct {
-	priority int
-	arrival  uint64
-	key      *keyState
-
-	// The answer is set under the limiter's lock, and then answered is closed.
-	slot     Slot
-	err      error
-	answered chan struct{}
-}
-
 // A line holds waiters in serving order: by priority, then by arrival.
-type line []*waiter
+type line []*Waiter
 
 // ahead counts the waiters that would be served before w.
-func (q line) ahead(w *waiter) int {
-	i, _ := slices.BinarySearchFunc(q, w, func(a, b *waiter) int {
+func (q line) ahead(w *Waiter) int {
+	i, _ := slices.BinarySearchFunc(q, w, func(a, b *Waiter) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.arrival, b.arrival))
 	})
 	return i
 }
 
-func (q *line) insert(w *waiter) {
+func (q *line) insert(w *Waiter) {
 	*q = slices.Insert(*q, q.ahead(w), w)
 }
 
 // remove closes the gap from the nearer end, so that serving the first waiter
 // or shedding the last costs nothing however long the line is.
-func (q *line) remove(w *waiter) {
+func (q *line) remove(w *Waiter) {
 	s, i := *q, q.ahead(w)
 	if i >= len(s)/2 {
 		*q = slices.Delete(s, i, i+1)

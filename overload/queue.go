@@ -5,42 +5,63 @@ import (
 	"time"
 )
 
-// await blocks until w is answered, has waited the longest it may, or its
-// caller has gone.
-func (l *Limiter) await(ctx context.Context, w *waiter, longest time.Duration) (Slot, error) {
-	timer := time.NewTimer(longest)
+// Waiter is work in a [Limiter]'s queue. Call [Waiter.Leave] once it is
+// answered or has waited for the queue's Wait, whichever comes first.
+type Waiter struct {
+	limiter  *Limiter
+	priority int
+	arrival  uint64
+	key      *keyState
+	longest  time.Duration
+
+	// The answer is set under the limiter's lock, and then answered is closed.
+	slot     Slot
+	err      error
+	answered chan struct{}
+}
+
+// Answered is closed when the waiter has been given a slot or shed.
+func (w *Waiter) Answered() <-chan struct{} { return w.answered }
+
+// Leave returns the answer, which is a [QueueTimeout] refusal if there was none yet.
+func (w *Waiter) Leave() (Slot, error) {
+	l := w.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if w.slot.ticket == nil && w.err == nil {
+		l.answer(w, Slot{}, l.refusal(QueueTimeout, w.key))
+	}
+	return w.slot, w.err
+}
+
+func (w *Waiter) await(ctx context.Context) (Slot, error) {
+	timer := time.NewTimer(w.longest)
 	defer timer.Stop()
 	select {
 	case <-w.answered:
 	case <-ctx.Done():
 	case <-timer.C:
 	}
-
-	l.mu.Lock()
-	if w.slot.ticket == nil && w.err == nil {
-		l.answer(w, Slot{}, l.refusal(QueueTimeout, w.key))
+	slot, err := w.Leave()
+	if gone := ctx.Err(); gone != nil {
+		slot.Release(Ignored)
+		return Slot{}, gone
 	}
-	l.mu.Unlock()
-
-	if err := ctx.Err(); err != nil {
-		w.slot.Release(Ignored)
-		return Slot{}, err
-	}
-	return w.slot, w.err
+	return slot, err
 }
 
 // The methods below need l.mu held.
 
 // enqueue adds a waiter, shedding a less important one if the queue is full.
 // The caller must follow it with keyChanged.
-func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now time.Duration) (*waiter, error) {
+func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now time.Duration) (*Waiter, error) {
 	l.arrivals++
-	w := &waiter{priority: priority, arrival: l.arrivals, key: key}
+	w := &Waiter{limiter: l, priority: priority, arrival: l.arrivals, key: key, longest: l.bounds.Wait}
 	if l.hopeless(ctx, w, now) {
 		return nil, l.refusal(Deadline, key)
 	}
 
-	var last *waiter
+	var last *Waiter
 	switch {
 	case key != nil && len(key.waiting) >= l.bounds.PerKey:
 		last = key.waiting[len(key.waiting)-1]
@@ -62,7 +83,7 @@ func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now 
 }
 
 // lineOf is the line, other than l.waiting, in which w stands.
-func (l *Limiter) lineOf(w *waiter) *line {
+func (l *Limiter) lineOf(w *Waiter) *line {
 	if w.key == nil {
 		return &l.ready
 	}
@@ -71,7 +92,7 @@ func (l *Limiter) lineOf(w *waiter) *line {
 
 // hopeless reports whether, at the recent pace, w would wait too long or
 // finish after its deadline.
-func (l *Limiter) hopeless(ctx context.Context, w *waiter, now time.Duration) bool {
+func (l *Limiter) hopeless(ctx context.Context, w *Waiter, now time.Duration) bool {
 	wait, work := l.pace.wait(l.ready.ahead(w), l.limit(), now), l.pace.hold
 	if key := w.key; key != nil && key.inFlight >= l.perKey {
 		wait, work = max(wait, key.pace.wait(key.waiting.ahead(w), l.perKey, now)), key.pace.hold
@@ -97,7 +118,7 @@ func (l *Limiter) dispatch(now time.Duration) {
 }
 
 // answer takes w out of the queue and wakes it.
-func (l *Limiter) answer(w *waiter, slot Slot, err error) {
+func (l *Limiter) answer(w *Waiter, slot Slot, err error) {
 	l.queued.Add(-1)
 	l.waiting.remove(w)
 	l.lineOf(w).remove(w)

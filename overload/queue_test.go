@@ -152,3 +152,18 @@ func TestRaisingTheLimitServesWaiters(t *testing.T) {
 		served(t, waiter)
 	})
 }
+
+func TestJoinQueuesWithoutBlocking(t *testing.T) {
+	l := newLimiter(t, overload.Config{Limit: 1, Queue: overload.Queue{Size: 2, Wait: time.Hour}})
+	slot, _, _ := l.Join(overload.Request{})
+	_, low, _ := l.Join(overload.Request{})
+	_, high, _ := l.Join(overload.Request{Priority: 1})
+	slot.Release(overload.Success)
+	<-high.Answered()
+	if _, err := high.Leave(); err != nil {
+		t.Fatal(err)
+	}
+	_, err := low.Leave()
+	wantRefusal(t, err, overload.QueueTimeout)
+	wantStats(t, l, overload.Stats{InFlight: 1, Limit: 1})
+}

@@ -12,6 +12,7 @@ type Slot struct {
 	ticket  *ticket
 	serial  uint64
 	tracked bool // granted under the lock, which then guards the ticket's booking
+	yields  bool // see adaptive.arrived
 }
 
 // A ticket is reused from slot to slot, and belongs to the one whose serial
