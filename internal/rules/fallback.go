@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 // Fallback is what to serve in place of a plain refusal. Package policy documents the fields.
@@ -20,38 +22,38 @@ type Fallback struct {
 }
 
 func (r *reader) fallback(n *yaml.Node) *Fallback {
-	f := r.fields(n, fallbackSection)
+	f := r.Fields(n, fallbackSection)
 	fb := &Fallback{
-		Stale:   get(f, "stale", r.duration, 0),
-		Handler: get(f, "handler", r.name, ""),
+		Stale:   yamlfile.Get(f, "stale", r.duration, 0),
+		Handler: yamlfile.Get(f, "handler", r.name, ""),
 	}
 	fixed := f["status"] != nil || f["body"] != nil
 	switch {
 	case fixed && fb.Handler != "":
-		r.fail(n, "a fallback has a handler or a fixed response, not both")
+		r.Fail(n, "a fallback has a handler or a fixed response, not both")
 	case fixed:
-		fb.Status = get(f, "status", between(r, 200, 599), http.StatusOK)
-		fb.Body = get(f, "body", r.text, "")
-		fb.Header = get(f, "headers", r.headers, http.Header{})
+		fb.Status = yamlfile.Get(f, "status", between(r, 200, 599), http.StatusOK)
+		fb.Body = yamlfile.Get(f, "body", r.Text, "")
+		fb.Header = yamlfile.Get(f, "headers", r.headers, http.Header{})
 		if f["content_type"] != nil {
 			fb.Header.Set("Content-Type", r.headerValue(f["content_type"]))
 		}
-	case f["headers"] != nil || f["content_type"] != nil || isMap(n) && len(resolve(n).Content) == 0:
-		r.fail(n, "the fallback needs a body or a status, or else only stale or handler")
+	case f["headers"] != nil || f["content_type"] != nil || yamlfile.IsMap(n) && len(yamlfile.Resolve(n).Content) == 0:
+		r.Fail(n, "the fallback needs a body or a status, or else only stale or handler")
 	}
 	return fb
 }
 
 func (r *reader) headers(n *yaml.Node) http.Header {
 	h := http.Header{}
-	for _, p := range r.pairs(n, "headers") {
-		h.Set(r.headerName(p.name), r.headerValue(p.value))
+	for _, p := range r.Pairs(n, "headers") {
+		h.Set(r.headerName(p.Name), r.headerValue(p.Value))
 	}
 	return h
 }
 
 func (r *reader) headerValue(n *yaml.Node) string {
-	return parsed(r, n, func(s string) (string, error) {
+	return yamlfile.Parsed(r.Reader, n, func(s string) (string, error) {
 		if s = strings.TrimSpace(s); strings.ContainsFunc(s, unicode.IsControl) {
 			return "", errors.New("a header's value must be one line of text")
 		}

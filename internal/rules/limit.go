@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 // Counting is what all of a rule's limits have in common: its own, its plans' and its overrides'.
@@ -49,45 +50,45 @@ var algorithms = func() map[string]algo.Algorithm {
 }()
 
 // limits reads a rule's cost, its limit and those of its plans.
-func (r *reader) limits(f fields, rule *Rule) {
+func (r *reader) limits(f yamlfile.Fields, rule *Rule) {
 	c := Counting{
-		Cells:  get(f, "cells", between(r, 1, algo.MaxCells), 0),
-		Zone:   get(f, "timezone", r.zone, nil),
+		Cells:  yamlfile.Get(f, "cells", between(r, 1, algo.MaxCells), 0),
+		Zone:   yamlfile.Get(f, "timezone", r.zone, nil),
 		chosen: f["algorithm"] != nil,
 	}
 	if c.Zone != nil {
 		c.Algorithm = algo.FixedWindow
 	}
-	c.Algorithm = get(f, "algorithm", oneOf(r, "algorithm", algorithms), c.Algorithm)
+	c.Algorithm = yamlfile.Get(f, "algorithm", yamlfile.OneOf(r.Reader, "algorithm", algorithms), c.Algorithm)
 	rule.Counting = c
 
 	if n := f["cost"]; n != nil {
-		if strings.IndexFunc(resolve(n).Value, unicode.IsLetter) == 0 {
+		if strings.IndexFunc(yamlfile.Resolve(n).Value, unicode.IsLetter) == 0 {
 			rule.CostName = r.name(n)
 		} else {
 			rule.Cost = between[int64](r, 1, algo.MaxCount)(n)
 		}
 	}
-	if tidy(resolve(f["limit"]).Value) == "unlimited" {
-		r.fail(f["limit"], "only a plan can be unlimited; to exempt requests, use except or allow")
+	if tidy(yamlfile.Resolve(f["limit"]).Value) == "unlimited" {
+		r.Fail(f["limit"], "only a plan can be unlimited; to exempt requests, use except or allow")
 	}
 	rule.Limit = r.limit(f, rule)
 	if f["plans"] == nil {
 		return
 	}
 	rule.Plans = map[string]*algo.Limit{}
-	for _, p := range r.pairs(f["plans"], "a rule's plans") {
-		if plan := r.fieldsOr(p.value, planSection, "limit"); plan["limit"] != nil {
-			rule.Plans[PlanName(r.name(p.name))] = r.limit(plan, rule)
+	for _, p := range r.Pairs(f["plans"], "a rule's plans") {
+		if plan := r.FieldsOr(p.Value, planSection, "limit"); plan["limit"] != nil {
+			rule.Plans[PlanName(r.name(p.Name))] = r.limit(plan, rule)
 		} else {
-			r.fail(p.name, "plan %.64q needs a limit", p.name.Value)
+			r.Fail(p.Name, "plan %.64q needs a limit", p.Name.Value)
 		}
 	}
 }
 
-func (r *reader) limit(f fields, rule *Rule) *algo.Limit {
-	burst := get(f, "burst", between[int64](r, 1, algo.MaxCount), 0)
-	return parsed(r, f["limit"], func(s string) (*algo.Limit, error) {
+func (r *reader) limit(f yamlfile.Fields, rule *Rule) *algo.Limit {
+	burst := yamlfile.Get(f, "burst", between[int64](r, 1, algo.MaxCount), 0)
+	return yamlfile.Parsed(r.Reader, f["limit"], func(s string) (*algo.Limit, error) {
 		l, err := rule.Counting.Limit(s, burst)
 		if l != nil && l.Count > 0 && rule.Cost > l.Capacity {
 			err = fmt.Errorf("the rule's cost of %d can never fit, since at most %d pass at once", rule.Cost, l.Capacity)
@@ -97,7 +98,7 @@ func (r *reader) limit(f fields, rule *Rule) *algo.Limit {
 }
 
 func (r *reader) zone(n *yaml.Node) *time.Location {
-	return parsed(r, n, func(s string) (*time.Location, error) {
+	return yamlfile.Parsed(r.Reader, n, func(s string) (*time.Location, error) {
 		if strings.EqualFold(s, "UTC") {
 			return time.UTC, nil
 		}

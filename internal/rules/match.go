@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/match"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 // Match holds when all the conditions of any one of its alternatives do.
@@ -18,11 +19,11 @@ type Match [][]match.Condition
 // match reads one map of conditions or a list of them. A bare address or network stands for {ip: …}.
 func (r *reader) match(n *yaml.Node) (m Match) {
 	var networks []string
-	for _, item := range list(n) {
-		if isMap(item) {
+	for _, item := range yamlfile.List(n) {
+		if yamlfile.IsMap(item) {
 			m = append(m, r.conditions(item))
 		} else {
-			networks = append(networks, parsed(r, item, bareNetwork))
+			networks = append(networks, yamlfile.Parsed(r.Reader, item, bareNetwork))
 		}
 	}
 	if networks != nil {
@@ -40,20 +41,20 @@ func bareNetwork(s string) (string, error) {
 }
 
 func (r *reader) conditions(n *yaml.Node) (conditions []match.Condition) {
-	pairs := r.pairs(n, "a match")
+	pairs := r.Pairs(n, "a match")
 	if len(pairs) == 0 || len(pairs) > maxAttributes {
-		r.fail(n, "a match needs from 1 to %d attributes", maxAttributes)
+		r.Fail(n, "a match needs from 1 to %d attributes", maxAttributes)
 		return nil
 	}
 	for _, p := range pairs {
-		c := match.Condition{Attr: parsed(r, p.name, parseAttribute)}
-		for _, item := range list(p.value) {
-			c.Patterns = append(c.Patterns, parsed(r, item, func(s string) (string, error) {
+		c := match.Condition{Attr: yamlfile.Parsed(r.Reader, p.Name, parseAttribute)}
+		for _, item := range yamlfile.List(p.Value) {
+			c.Patterns = append(c.Patterns, yamlfile.Parsed(r.Reader, item, func(s string) (string, error) {
 				return match.Pattern(c.Attr.Kind, s)
 			}))
 		}
 		if c.Patterns == nil {
-			r.fail(p.name, `%s has no value to match; "*" matches any`, p.name.Value)
+			r.Fail(p.Name, `%s has no value to match; "*" matches any`, p.Name.Value)
 		}
 		conditions = append(conditions, c)
 	}
@@ -61,11 +62,11 @@ func (r *reader) conditions(n *yaml.Node) (conditions []match.Condition) {
 }
 
 func (r *reader) key(n *yaml.Node) (key []attr.Name) {
-	for _, item := range list(n) {
-		key = append(key, parsed(r, item, parseAttribute))
+	for _, item := range yamlfile.List(n) {
+		key = append(key, yamlfile.Parsed(r.Reader, item, parseAttribute))
 	}
 	if len(key) > maxAttributes {
-		r.fail(n, "a key has at most %d attributes", maxAttributes)
+		r.Fail(n, "a key has at most %d attributes", maxAttributes)
 	}
 	return key
 }
@@ -96,13 +97,13 @@ func parseAttribute(s string) (attr.Name, error) {
 	}
 	word, field, dotted := strings.Cut(strings.ToLower(s), ".")
 	escape := fmt.Sprintf("(if your callers supply it, write attr.%s)", s)
-	if family, edits := nearest(word, families); edits <= 1 {
+	if family, edits := yamlfile.Nearest(word, families); edits <= 1 {
 		if field = "NAME"; dotted {
 			field = s[strings.IndexByte(s, '.')+1:]
 		}
 		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, family+"."+field, escape)
 	}
-	if near, edits := nearest(word, builtIn); !dotted && (edits == 1 && near != "ip" || word == "ips") {
+	if near, edits := yamlfile.Nearest(word, builtIn); !dotted && (edits == 1 && near != "ip" || word == "ips") {
 		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, near, escape)
 	}
 	if slices.Contains(strayFields, s) {

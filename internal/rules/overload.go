@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 	"github.com/tidegate/tidegate/overload"
 )
 
@@ -50,17 +51,17 @@ const (
 	leakyWait = 10 * time.Second
 )
 
-func (r *reader) overload(f fields, rule *Rule) {
+func (r *reader) overload(f yamlfile.Fields, rule *Rule) {
 	rule.Overload = Overload{
-		Concurrency: get(f, "concurrency", r.concurrency, Concurrency{}),
-		Queue:       get(f, "queue", r.queue, Queue{}),
-		Breaker:     get(f, "breaker", r.breaker, nil),
+		Concurrency: yamlfile.Get(f, "concurrency", r.concurrency, Concurrency{}),
+		Queue:       yamlfile.Get(f, "queue", r.queue, Queue{}),
+		Breaker:     yamlfile.Get(f, "breaker", r.breaker, nil),
 	}
 	if rule.Concurrency.Adaptive && rule.Key != nil {
-		r.fail(f["concurrency"], "an adaptive limit is for the whole service, so its rule can have no key")
+		r.Fail(f["concurrency"], "an adaptive limit is for the whole service, so its rule can have no key")
 	}
 	if f["queue"] != nil && f["limit"] == nil && f["concurrency"] == nil {
-		r.fail(f["queue"], "queue needs a limit or a concurrency in the same rule")
+		r.Fail(f["queue"], "queue needs a limit or a concurrency in the same rule")
 	}
 	if f["queue"] == nil && rule.Counting.Algorithm == algo.LeakyBucket {
 		rule.Queue.Wait = leakyWait
@@ -68,49 +69,49 @@ func (r *reader) overload(f fields, rule *Rule) {
 }
 
 func (r *reader) concurrency(n *yaml.Node) Concurrency {
-	count, f := between(r, 1, maxInFlight), fields{}
-	if word := tidy(resolve(n).Value); isMap(n) {
-		f = r.fields(n, adaptiveSection)
-	} else if distance(word[:min(len(word), 16)], "adaptive") > 3 {
+	count, f := between(r, 1, maxInFlight), yamlfile.Fields{}
+	if word := tidy(yamlfile.Resolve(n).Value); yamlfile.IsMap(n) {
+		f = r.Fields(n, adaptiveSection)
+	} else if yamlfile.Distance(word[:min(len(word), 16)], "adaptive") > 3 {
 		return Concurrency{Max: count(n)}
 	} else if word != "adaptive" {
-		r.fail(n, `unknown concurrency %q; did you mean "adaptive"?`, word)
+		r.Fail(n, `unknown concurrency %q; did you mean "adaptive"?`, word)
 	}
-	c := Concurrency{Adaptive: true, Min: get(f, "min", count, 1)}
-	if c.Max = get(f, "max", count, max(c.Min, overload.DefaultCeiling)); c.Max < c.Min && c.Max > 0 {
-		r.fail(n, "min is above max")
+	c := Concurrency{Adaptive: true, Min: yamlfile.Get(f, "min", count, 1)}
+	if c.Max = yamlfile.Get(f, "max", count, max(c.Min, overload.DefaultCeiling)); c.Max < c.Min && c.Max > 0 {
+		r.Fail(n, "min is above max")
 	}
 	return c
 }
 
 func (r *reader) queue(n *yaml.Node) Queue {
-	f := r.fields(n, queueSection)
-	return Queue{get(f, "size", between(r, 1, maxInFlight), 100), get(f, "wait", r.duration, time.Second)}
+	f := r.Fields(n, queueSection)
+	return Queue{yamlfile.Get(f, "size", between(r, 1, maxInFlight), 100), yamlfile.Get(f, "wait", r.duration, time.Second)}
 }
 
 func (r *reader) breaker(n *yaml.Node) *overload.BreakerConfig {
-	f := fields{}
-	if isMap(n) {
-		f = r.fields(n, breakerSection)
-	} else if !r.boolean(n) {
+	f := yamlfile.Fields{}
+	if yamlfile.IsMap(n) {
+		f = r.Fields(n, breakerSection)
+	} else if !r.Bool(n) {
 		return nil
 	}
 	config := &overload.BreakerConfig{
-		FailureRatio: get(f, "failures", r.share, 0),
-		Slow:         get(f, "slow", r.duration, 0),
-		MinCalls:     get(f, "min_requests", between(r, 1, maxInFlight), 0),
-		Window:       get(f, "window", r.duration, 0),
-		Cooldown:     get(f, "open_for", r.duration, 0),
-		Probes:       get(f, "probes", between(r, 1, 1000), 0),
+		FailureRatio: yamlfile.Get(f, "failures", r.share, 0),
+		Slow:         yamlfile.Get(f, "slow", r.duration, 0),
+		MinCalls:     yamlfile.Get(f, "min_requests", between(r, 1, maxInFlight), 0),
+		Window:       yamlfile.Get(f, "window", r.duration, 0),
+		Cooldown:     yamlfile.Get(f, "open_for", r.duration, 0),
+		Probes:       yamlfile.Get(f, "probes", between(r, 1, 1000), 0),
 	}
 	_, err := overload.NewBreaker(*config)
-	r.check(n, err)
+	r.Check(n, err)
 	return config
 }
 
 // share reads a part of a whole, as 50% or 0.5.
 func (r *reader) share(n *yaml.Node) float64 {
-	return parsed(r, n, func(s string) (float64, error) {
+	return yamlfile.Parsed(r.Reader, n, func(s string) (float64, error) {
 		number, percent := strings.CutSuffix(s, "%")
 		share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 		if percent {
@@ -126,8 +127,8 @@ func (r *reader) share(n *yaml.Node) float64 {
 var ranks = map[string]int{"critical": 2, "high": 1, "normal": 0, "low": -1, "lowest": -2}
 
 func (r *reader) priorities(n *yaml.Node) (priorities []Priority) {
-	for _, p := range r.pairs(n, "priorities") {
-		priorities = append(priorities, Priority{oneOf(r, "priority", ranks)(p.name), r.match(p.value)})
+	for _, p := range r.Pairs(n, "priorities") {
+		priorities = append(priorities, Priority{yamlfile.OneOf(r.Reader, "priority", ranks)(p.Name), r.match(p.Value)})
 	}
 	return priorities
 }

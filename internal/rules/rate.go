@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 const (
@@ -101,7 +103,7 @@ func ParseDuration(s string) (time.Duration, error) {
 		}
 		if !ok {
 			return 0, fmt.Errorf("unknown unit of time %q; %s", parts[2],
-				suggest(parts[2], []string{"second", "minute", "hour", "day", "week", "month", "year", "ms"}))
+				yamlfile.Suggest(parts[2], []string{"second", "minute", "hour", "day", "week", "month", "year", "ms"}))
 		}
 		amount := big.NewRat(1, 1)
 		if parts[1] != "" {

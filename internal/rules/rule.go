@@ -12,6 +12,7 @@ import (
 	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 // Rule is one rule. What it does not set is nil or zero.
@@ -57,16 +58,16 @@ func (s Statuses) Contains(status int) bool {
 }
 
 func (r *reader) rules(n *yaml.Node) (rules []*Rule) {
-	items := list(n)
+	items := yamlfile.List(n)
 	if len(items) > MaxRules {
-		r.fail(items[MaxRules], "more than %d rules", MaxRules)
+		r.Fail(items[MaxRules], "more than %d rules", MaxRules)
 		return nil
 	}
 	lines := map[string]int{}
 	for _, item := range items {
 		rule := r.rule(item)
 		if line, taken := lines[rule.Name]; taken && rule.Name != "" {
-			r.fail(item, "the rule on line %d is also named %q; each needs its own name, which its counts are kept under", line, rule.Name)
+			r.Fail(item, "the rule on line %d is also named %q; each needs its own name, which its counts are kept under", line, rule.Name)
 		}
 		lines[rule.Name] = rule.Line
 		rules = append(rules, rule)
@@ -78,48 +79,48 @@ func (r *reader) rules(n *yaml.Node) (rules []*Rule) {
 var needsLimit = []string{"burst", "algorithm", "cells", "timezone", "cost", "plans", "lease", "refund_on", "ban", "warm_up", "adaptive"}
 
 func (r *reader) rule(n *yaml.Node) *Rule {
-	faults := len(r.errs)
-	f := r.fields(n, ruleSection)
+	faults := r.Faults()
+	f := r.Fields(n, ruleSection)
 	rule := &Rule{
-		Name:   get(f, "name", r.name, ""),
+		Name:   yamlfile.Get(f, "name", r.name, ""),
 		Line:   n.Line,
-		Match:  get(f, "match", r.match, Match{nil}),
-		Except: get(f, "except", r.match, nil),
-		Key:    get(f, "key", r.key, nil),
-		Shadow: get(f, "shadow", r.boolean, false),
-		OnStoreError: get(f, "on_store_error", oneOf(r, "failure policy", map[string]engine.FailurePolicy{
+		Match:  yamlfile.Get(f, "match", r.match, Match{nil}),
+		Except: yamlfile.Get(f, "except", r.match, nil),
+		Key:    yamlfile.Get(f, "key", r.key, nil),
+		Shadow: yamlfile.Get(f, "shadow", r.Bool, false),
+		OnStoreError: yamlfile.Get(f, "on_store_error", yamlfile.OneOf(r.Reader, "failure policy", map[string]engine.FailurePolicy{
 			"local": engine.FailLocal, "allow": engine.FailAllow, "deny": engine.FailDeny,
 		}), engine.FailLocal),
-		Lease:    get(f, "lease", r.boolean, false),
-		RefundOn: get(f, "refund_on", r.statuses, nil),
-		Ban:      get(f, "ban", r.ban, nil),
-		Fallback: get(f, "fallback", r.fallback, nil),
+		Lease:    yamlfile.Get(f, "lease", r.Bool, false),
+		RefundOn: yamlfile.Get(f, "refund_on", r.statuses, nil),
+		Ban:      yamlfile.Get(f, "ban", r.ban, nil),
+		Fallback: yamlfile.Get(f, "fallback", r.fallback, nil),
 	}
 	if f["limit"] != nil {
 		r.limits(f, rule)
 	}
 	r.overload(f, rule)
-	if len(r.errs) == faults { // otherwise what follows may only be an echo
+	if r.Faults() == faults { // otherwise what follows may only be an echo
 		r.checkRule(n, f, rule)
 	}
 	return rule
 }
 
 // checkRule looks for fields that are each valid but cannot work together.
-func (r *reader) checkRule(n *yaml.Node, f fields, rule *Rule) {
+func (r *reader) checkRule(n *yaml.Node, f yamlfile.Fields, rule *Rule) {
 	switch {
 	case rule.Name == "":
-		r.fail(n, "the rule needs a name")
+		r.Fail(n, "the rule needs a name")
 	case rule.Match == nil:
-		r.fail(f["match"], "match is empty; leave it out to match every request")
+		r.Fail(f["match"], "match is empty; leave it out to match every request")
 	case rule.Ban != nil && rule.Key == nil:
-		r.fail(f["ban"], "ban needs a key, or it would shut everyone out")
+		r.Fail(f["ban"], "ban needs a key, or it would shut everyone out")
 	case rule.Limit == nil && !rule.Guards():
-		r.fail(n, "rule %q needs a limit, a concurrency or a breaker", rule.Name)
+		r.Fail(n, "rule %q needs a limit, a concurrency or a breaker", rule.Name)
 	case rule.Limit == nil:
 		for _, field := range needsLimit {
 			if f[field] != nil {
-				r.fail(f[field], "%s needs a limit in the same rule", field)
+				r.Fail(f[field], "%s needs a limit in the same rule", field)
 			}
 		}
 	}
@@ -129,7 +130,7 @@ var nameForm = regexp.MustCompile(`^[A-Za-z0-9][\w.:-]{0,63}$`)
 
 // Names go into headers, metric labels and store keys as they are.
 func (r *reader) name(n *yaml.Node) string {
-	return parsed(r, n, func(s string) (string, error) {
+	return yamlfile.Parsed(r.Reader, n, func(s string) (string, error) {
 		if !nameForm.MatchString(s) {
 			return "", fmt.Errorf("name %.64q must be up to 64 ASCII letters, digits and . _ : - and start with a letter or digit", s)
 		}
@@ -140,8 +141,8 @@ func (r *reader) name(n *yaml.Node) string {
 var statusForm = regexp.MustCompile(`^([1-5](?:\d\d|xx))(?: ?- ?([1-5]\d\d))?$`)
 
 func (r *reader) statuses(n *yaml.Node) (statuses Statuses) {
-	for _, item := range list(n) {
-		statuses = append(statuses, parsed(r, item, func(s string) (span [2]int, err error) {
+	for _, item := range yamlfile.List(n) {
+		statuses = append(statuses, yamlfile.Parsed(r.Reader, item, func(s string) (span [2]int, err error) {
 			if parts := statusForm.FindStringSubmatch(tidy(s)); parts != nil {
 				if parts[2] == "" {
 					parts[2] = parts[1]
@@ -156,18 +157,18 @@ func (r *reader) statuses(n *yaml.Node) (statuses Statuses) {
 		}))
 	}
 	if statuses == nil {
-		r.fail(n, "list the statuses that mean success, as in [204, 303]")
+		r.Fail(n, "list the statuses that mean success, as in [204, 303]")
 	}
 	return statuses
 }
 
 func (r *reader) ban(n *yaml.Node) *Ban {
-	f := r.fieldsOr(n, banSection, "for")
-	b := &Ban{After: get(f, "after", between[int64](r, 1, 10_000), 1), For: get(f, "for", r.duration, time.Minute)}
-	b.Max = get(f, "max", r.duration, max(day, b.For))
-	b.Decay = get(f, "decay", r.duration, day)
+	f := r.FieldsOr(n, banSection, "for")
+	b := &Ban{After: yamlfile.Get(f, "after", between[int64](r, 1, 10_000), 1), For: yamlfile.Get(f, "for", r.duration, time.Minute)}
+	b.Max = yamlfile.Get(f, "max", r.duration, max(day, b.For))
+	b.Decay = yamlfile.Get(f, "decay", r.duration, day)
 	if b.Max < b.For && b.Max != 0 || max(b.Max, b.Decay) > year {
-		r.fail(n, "a ban's for must be at most its max, and its max and decay at most a year")
+		r.Fail(n, "a ban's for must be at most its max, and its max and decay at most a year")
 	}
 	return b
 }

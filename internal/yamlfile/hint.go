@@ -24,21 +24,22 @@ func (r *Reader) hint(s Section, name string) string {
 
 // Suggest names the valid word nearest to a wrong one, and lists them all if none is close.
 func Suggest(word string, valid []string) string {
-	best, edits := nearest(word, valid)
+	best, edits := Nearest(word, valid)
 	if edits <= max(2, len(word)/3) {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
 	return fmt.Sprintf("the nearest is %q, of %s", best, strings.Join(valid, ", "))
 }
 
-func nearest(word string, valid []string) (best string, edits int) {
+// Nearest returns the valid word that the fewest edits lead to.
+func Nearest(word string, valid []string) (best string, edits int) {
 	word = word[:min(len(word), 64)]
-	best = slices.MinFunc(valid, func(a, b string) int { return distance(word, a) - distance(word, b) })
-	return best, distance(word, best)
+	best = slices.MinFunc(valid, func(a, b string) int { return Distance(word, a) - Distance(word, b) })
+	return best, Distance(word, best)
 }
 
-// distance counts the insertions, deletions, replacements and swaps that turn a into b.
-func distance(a, b string) int {
+// Distance counts the insertions, deletions, replacements and swaps that turn a into b.
+func Distance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

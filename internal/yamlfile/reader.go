@@ -128,8 +128,8 @@ func (r *Reader) Warn(n *yaml.Node, format string, args ...any) {
 	}
 }
 
-// Failed reports whether a fault has been noted.
-func (r *Reader) Failed() bool { return len(r.errs) > 0 }
+// Faults returns how many faults have been noted.
+func (r *Reader) Faults() int { return len(r.errs) }
 
 // Err returns the faults noted, in the order of their lines.
 func (r *Reader) Err() error {

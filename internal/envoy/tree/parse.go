@@ -76,7 +76,7 @@ func (p *parser) flag(f yamlfile.Fields, name string) bool {
 
 // lacks notes that something is missing, unless an earlier fault, such as a misspelling, may be why.
 func (p *parser) lacks(n *yaml.Node, cause string) {
-	if !p.Failed() {
+	if p.Faults() == 0 {
 		p.Fail(n, "%s", cause)
 	}
 }
