@@ -49,7 +49,9 @@ type Request struct {
 	Cost int64
 	// Costs are each charged only by the rules that name them.
 	Costs []Cost
-	Mode  Mode
+	// CostsOnly leaves out the rules that name none of Costs, for a report of usage that is no request.
+	CostsOnly bool
+	Mode      Mode
 }
 
 // Attr is an attribute's Name and Value. An empty value counts as missing.

@@ -94,6 +94,12 @@ func (d *Decision) gather(req *Request, n int) error {
 		slices.SortFunc(met, func(a, b Status) int { return slices.Index(d.set.rules, a.Rule) - slices.Index(d.set.rules, b.Rule) })
 		d.Limits = d.Limits[:start+len(slices.CompactFunc(met, func(a, b Status) bool { return a.Rule == b.Rule }))]
 	}
+	if req.CostsOnly {
+		d.Limits = d.Limits[:start+len(slices.DeleteFunc(d.Limits[start:], func(s Status) bool {
+			_, named := findCost(req.Costs, s.Rule.CostName)
+			return !named || s.Rule.CostName == ""
+		}))]
+	}
 	for i := start; i < len(d.Limits); i++ {
 		s := &d.Limits[i]
 		s.Request, s.mode, s.Shadow, s.Cost = n, req.Mode, s.Rule.Shadow, s.Rule.costOf(req)
