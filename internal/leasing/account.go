@@ -46,7 +46,7 @@ func (a *account) tally(now time.Duration, cost int64) {
 	a.demand.advance(now, a.horizon(), units, cost)
 }
 
-// drop closes the blocks that match, and returns the refunds that are due. The caller holds mu.
+// drop empties and forgets the blocks that match, and returns the refunds that are due. The caller holds mu.
 func (a *account) drop(match func(*block) bool) (refunds []*store.Op) {
 	now, v := a.host.Now(), *a.view.Load()
 	a.tally(now, 1)
@@ -54,7 +54,7 @@ func (a *account) drop(match func(*block) bool) (refunds []*store.Op) {
 		if !match(b) {
 			return false
 		}
-		if unspent := b.close(); unspent > 0 && now < b.forgotten {
+		if unspent := b.left.Swap(0); unspent > 0 && now < b.forgotten {
 			refunds = append(refunds, a.op(algo.Refund, unspent, b.receipt))
 			v.refusal.until = min(v.refusal.until, now)
 		}

@@ -74,19 +74,30 @@ func (a *account) learn(op *algo.Op, sent time.Duration, granted *block) {
 	}
 	switch {
 	case op.Refused() && !op.DryRun:
-		wait := op.RetryAfter + op.Patience
-		v.refusal = refusal{cost: op.Cost, turn: now + wait, until: min(sent+wait, now+a.pause())}
-		if a.isBucket() && a.limit.Count > 0 && a.demand.busy() && op.Patience == 0 {
-			// Coming back for each token as it drips in would be a call a token.
-			v.refusal.until = now + a.pause()
-			v.refusal.turn = max(v.refusal.turn, v.refusal.until)
-			op.RetryAfter = v.refusal.turn - now
-		}
-	case granted != nil && a.isBucket() && granted.size < op.Extra && granted.size >= op.Remaining &&
-		v.refusal.turn > 0 && now < v.refusal.until+a.pause():
-		// The flood goes on and the bucket is still short, so this block is the ration for a pause.
-		v.refusal.turn, v.refusal.until = now+a.pause(), now+a.pause()
+		v.refusal = a.remember(op, sent, now)
+		op.RetryAfter = v.refusal.turn - now - op.Patience
+	case granted != nil && a.isRation(op, granted, v.refusal, now):
+		v.refusal.turn, v.refusal.until = now+a.pause, now+a.pause
 	}
 	a.view.Store(&v)
 	op.Remaining = v.verdict(a.limit, now).Remaining
+}
+
+// remember returns what to keep of the centre's refusal of op.
+func (a *account) remember(op *algo.Op, sent, now time.Duration) refusal {
+	wait := op.RetryAfter + op.Patience
+	if a.drips && a.demand.busy() && op.Patience == 0 {
+		// Coming back for each unit as it drips in would be a call a unit.
+		return refusal{cost: op.Cost, turn: now + max(wait, a.pause), until: now + a.pause}
+	}
+	return refusal{cost: op.Cost, turn: now + wait, until: min(sent+wait, now+a.pause)}
+}
+
+// isRation reports whether a block must last a whole pause: the node comes
+// straight from refusing, and the limit is still too short to give all it asked.
+// Without this, flooded nodes would scrape the limit bare in ever smaller blocks.
+func (a *account) isRation(op *algo.Op, b *block, last refusal, now time.Duration) bool {
+	flooded := last.turn > 0 && now < last.until+a.pause
+	short := b.size < op.Extra && b.size >= op.Remaining
+	return a.drips && flooded && short
 }

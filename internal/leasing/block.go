@@ -7,7 +7,8 @@ import (
 	"github.com/tidegate/tidegate/internal/algo"
 )
 
-// block is quota that the centre has charged and this node may spend.
+// block is quota that the centre has charged and this node may spend. Only
+// taking is free of the account's lock, so under it left can only fall.
 type block struct {
 	size    int64
 	expires time.Duration
@@ -23,47 +24,38 @@ type block struct {
 	_    [56]byte
 }
 
-// closed is left once a block has been given up.
-const closed = -1
-
 func (b *block) available(now time.Duration) int64 {
 	if now >= b.expires {
 		return 0
 	}
-	return max(b.left.Load(), 0)
+	return b.left.Load()
 }
 
-// take removes up to want units. low reports that this took the block down to
-// its last third, which is the time to ask for the next.
-func (b *block) take(want int64, now time.Duration) (got int64, low bool) {
+// take removes as many units as it can up to most, or none if there are fewer
+// than least. low reports that this took the block down to its last third,
+// which is the time to ask for the next.
+func (b *block) take(least, most int64, now time.Duration) (got int64, low bool) {
 	for {
 		left := b.available(now)
-		if got = min(want, left); got == 0 {
+		if left < least {
 			return 0, false
 		}
-		if b.left.CompareAndSwap(left, left-got) {
+		if got = min(most, left); b.left.CompareAndSwap(left, left-got) {
 			mark := b.size / 3
 			return got, mark > 0 && left > mark && left-got <= mark
 		}
 	}
 }
 
-// putBack undoes a take. A block never grows past its size, which is all that
-// the holding limit knows of.
+// putBack returns spent units. A block never grows past its size, which is all
+// that the holding limit knows of.
 func (b *block) putBack(units int64) bool {
-	for {
-		left := b.left.Load()
-		if left == closed || left+units > b.size {
-			return false
-		}
-		if b.left.CompareAndSwap(left, left+units) {
-			return true
-		}
+	if b.left.Load()+units > b.size {
+		return false
 	}
+	b.left.Add(units)
+	return true
 }
-
-// close ends the block and returns what was unspent, to the first caller only.
-func (b *block) close() int64 { return max(b.left.Swap(closed), 0) }
 
 // blocks are a key's blocks, oldest first. There are seldom more than two.
 type blocks []*block
@@ -75,22 +67,35 @@ func (bs blocks) available(now time.Duration) (units int64) {
 	return units
 }
 
-// spend takes cost from the oldest blocks, all or none, and returns the first
-// that gave any. low reports that the newest has just run low.
+// spend takes cost from the oldest block that is not empty, and returns it, or
+// nil if that has too little. low reports that the newest has just run low.
 func (bs blocks) spend(cost int64, now time.Duration) (from *block, low bool) {
 	for i, b := range bs {
-		got, ranLow := b.take(cost, now)
-		if got == cost {
-			return b, ranLow && i == len(bs)-1
+		if got, low := b.take(cost, cost, now); got > 0 {
+			return b, low && i == len(bs)-1
 		}
-		if got == 0 {
-			continue
+		if b.available(now) > 0 {
+			break
 		}
-		if from, low = bs[i+1:].spend(cost-got, now); from != nil {
-			return b, low
-		}
-		b.putBack(got)
-		break
 	}
 	return nil, false
+}
+
+// gather is spend from several blocks, all or none. It returns the oldest that gave any.
+func (bs blocks) gather(cost int64, now time.Duration) (from *block, low bool) {
+	if len(bs) == 0 {
+		return nil, false
+	}
+	got, low := bs[0].take(1, cost, now)
+	if got == cost {
+		return bs[0], low && len(bs) == 1
+	}
+	switch from, low = bs[1:].gather(cost-got, now); {
+	case got == 0:
+	case from == nil:
+		bs[0].left.Add(got)
+	default:
+		from = bs[0]
+	}
+	return from, low
 }

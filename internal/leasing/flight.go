@@ -2,7 +2,6 @@ package leasing
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
@@ -78,8 +77,16 @@ func (a *account) launch(take algo.Op) *flight {
 	op := a.op(algo.Take, take.Cost, algo.Receipt{})
 	op.Always, op.Patience, op.Extra = take.Always, take.Patience, extra
 	f := &flight{ops: []*store.Op{op}, done: make(chan struct{})}
+	var spent blocks
+	a.drop(func(b *block) bool {
+		empty := b.left.Load() == 0
+		if empty {
+			spent = append(spent, b)
+		}
+		return empty
+	})
 	if a.isBucket() {
-		f.ops = append(f.ops, a.holdingOps(extra)...)
+		f.ops = append(f.ops, a.holdingOps(extra, spent)...)
 	}
 	a.flight = f
 	a.work.begin()
@@ -106,7 +113,7 @@ func (a *account) blockSize(now time.Duration) int64 {
 }
 
 // holdingOps charges a block to the holding limit, and takes off it those that are spent.
-func (a *account) holdingOps(extra int64) []*store.Op {
+func (a *account) holdingOps(extra int64, spent blocks) []*store.Op {
 	if a.holding == nil {
 		a.holding = a.holdingLimit(a.limit)
 	}
@@ -115,15 +122,9 @@ func (a *account) holdingOps(extra int64) []*store.Op {
 		return &store.Op{Op: op, Name: a.name + holdingSuffix, Key: a.key, Shard: a.shard}
 	}
 	ops := []*store.Op{holdingOp(algo.Op{Extra: extra, Advisory: true})}
-	v := *a.view.Load()
-	v.blocks = slices.DeleteFunc(slices.Clone(v.blocks), func(b *block) bool {
-		if len(ops) == store.MaxOps-1 || !b.left.CompareAndSwap(0, closed) {
-			return false
-		}
+	for _, b := range spent[:min(len(spent), store.MaxOps-2)] {
 		ops = append(ops, holdingOp(algo.Op{Verb: algo.Refund, Cost: b.size, Receipt: b.holding, Always: true}))
-		return true
-	})
-	a.view.Store(&v)
+	}
 	return ops
 }
 

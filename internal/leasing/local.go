@@ -46,6 +46,12 @@ func (a *account) admit(op *algo.Op, v *view, now time.Duration) bool {
 		return true
 	}
 	from, low := v.blocks.spend(op.Cost, now)
+	if from == nil && v.blocks.available(now) >= op.Cost {
+		a.mu.Lock()
+		v, now = a.view.Load(), a.host.Now()
+		from, low = v.blocks.gather(op.Cost, now)
+		a.mu.Unlock()
+	}
 	if from == nil {
 		return false
 	}
@@ -73,8 +79,9 @@ func (a *account) refuse(op *algo.Op, v *view, now time.Duration) bool {
 
 // takeBack puts a Refund into the block that its receipt names, if that is still held here.
 func (a *account) takeBack(op *algo.Op) bool {
-	v := a.view.Load()
-	now := a.host.Now()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	v, now := a.view.Load(), a.host.Now()
 	for _, b := range v.blocks {
 		if b.receipt == op.Receipt && now < b.expires && b.putBack(op.Cost) {
 			op.Result = algo.Result{Verdict: v.verdict(op.Limit, now), Moved: op.Cost}

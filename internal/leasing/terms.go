@@ -37,6 +37,10 @@ type terms struct {
 	slot time.Duration
 	// tail is how long a charge still counts after its slot.
 	tail time.Duration
+	// pause is how long a refusal is remembered.
+	pause time.Duration
+	// drips is set if room comes back unit by unit, not a slot at a time.
+	drips bool
 }
 
 func termsOf(l *algo.Limit) (t terms) {
@@ -54,6 +58,11 @@ func termsOf(l *algo.Limit) (t terms) {
 		}
 	}
 	t.term = max(time.Duration(min(recovery/2, float64(longestTerm))).Truncate(time.Millisecond), time.Millisecond)
+	t.pause, t.drips = t.term/8, t.isBucket() && l.Count > 0
+	if l.Algorithm == algo.WeightedWindow {
+		// Unlike a bucket it loses, at each edge, the room that gathered during the pauses.
+		t.pause, t.drips = t.term/32, l.Count > 0
+	}
 	return t
 }
 
@@ -62,9 +71,6 @@ func (t terms) isBucket() bool { return t.slot == 0 }
 // horizon is how much demand a block covers. Half the term leaves it time to
 // wait behind the block before it, and to outlast a lull.
 func (t terms) horizon() time.Duration { return t.term / 2 }
-
-// pause is how long a refusal is remembered.
-func (t terms) pause() time.Duration { return t.term / 8 }
 
 // lifetime returns how long a block may be spent, counted from before it was
 // asked for: the centre granted it later, so clock offsets and delays only shorten it.
