@@ -20,9 +20,7 @@ func (p *Policy) equipBan(r, old *Rule) error {
 	if err != nil {
 		return err
 	}
-	o := p.meterOptions(r, r.Name+"/strikes")
-	o.OnStoreError = engine.FailLocal
-	r.strikes, err = p.meterFor(limit, o, old.strikes)
+	r.strikes, err = p.meterFor(limit, engine.Options{Name: r.Name + "/strikes", Store: p.store}, old.strikes)
 	return err
 }
 

@@ -153,14 +153,14 @@ func (d *Decision) addCharges(w waiting, refused bool) (patient bool) {
 	d.batch.Charges = d.batch.Charges[:0]
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		if s.quota == nil || s.Refused() && s.mode != Record {
+		if s.meter == nil || s.Refused() && s.mode != Record {
 			continue
 		}
 		if twin := d.twin(i); twin != nil && twin.charge != nil {
 			s.join(twin)
 			continue
 		}
-		c := d.batch.Add(s.meter(), s.key, s.Cost)
+		c := d.batch.Add(s.meter, s.key, s.Cost)
 		s.charge, c.Shard, c.Advisory = c, s.shard, s.Shadow
 		c.Always = s.mode == Record || s.mode == Refund
 		c.DryRun = s.mode == Peek || refused && !c.Always
@@ -171,7 +171,7 @@ func (d *Decision) addCharges(w waiting, refused bool) (patient bool) {
 		case s.Rule.line != nil && w == sleep && s.mode == Charge:
 			patient = true // but only once it has reached the head of the line
 		default:
-			patient, c.Patience = patient || s.mode == Charge, s.quota.patience
+			patient, c.Patience = patient || s.mode == Charge, s.patience
 		}
 	}
 	return patient

@@ -108,8 +108,9 @@ type Status struct {
 	Degraded bool
 
 	mode       Mode
-	key, shard string         // they point into Decision.keys
-	quota      *quota         // nil if no rate limit applies
+	key, shard string // they point into Decision.keys
+	patience   time.Duration
+	meter      *engine.Meter  // nil if no rate limit applies
 	charge     *engine.Charge // nil if nothing was asked of it
 }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/engine"
 	"github.com/tidegate/tidegate/overload"
@@ -30,9 +31,12 @@ func (r Result) outcome() overload.Outcome {
 
 // held is what an allowed request holds until it is done.
 type held struct {
-	pending bool
-	slots   []overload.Slot
-	calls   []*overload.Call
+	pending    bool
+	slots      []overload.Slot
+	fleetSlots []*overload.FleetSlot
+	calls      []*overload.Call
+	rates      []*overload.AdaptiveRate
+	started    time.Time // set if there are rates
 }
 
 // NeedsDone reports whether [Decision.Done] has anything to do. If not, a front end can spare
@@ -48,6 +52,7 @@ func (d *Decision) Stream() {
 	for _, call := range d.calls {
 		call.Done(overload.Success)
 	}
+	d.rates = d.rates[:0]
 }
 
 // Done ends an allowed request: it frees its slots, tells breakers and adaptive limits how it
@@ -68,8 +73,14 @@ func (d *Decision) finish(result Result) {
 	for _, call := range d.calls {
 		call.Done(outcome)
 	}
-	d.held = held{slots: d.slots[:0], calls: d.calls[:0]}
-	if !result.Ignore && !result.Failed {
+	for _, rate := range d.rates {
+		rate.Observe(d.policy.now().Sub(d.started), outcome)
+	}
+	for _, slot := range d.fleetSlots {
+		slot.Release()
+	}
+	d.slots, d.fleetSlots, d.calls, d.rates = d.slots[:0], d.fleetSlots[:0], d.calls[:0], d.rates[:0]
+	if result.Status != 0 && !result.Failed {
 		d.refund(result.Status)
 	}
 }

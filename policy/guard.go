@@ -1,12 +1,13 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/overload"
 )
 
@@ -15,18 +16,22 @@ import (
 type guards struct {
 	slots   *overload.Limiter
 	line    *overload.Limiter // orders the requests that wait for the rate limit
+	fleet   *overload.Fleet
 	breaker *overload.Breaker
 }
 
 func (p *Policy) equipGuards(set *ruleset, r, old *Rule) (err error) {
 	spec := r.spec
-	if r.slots, err = keep(spec.Concurrency.Max > 0, old.slots, overload.New, p.slotsConfig(r)); err != nil {
+	if r.slots, err = keep(p.concurrency(r).Max > 0, old.slots, overload.New, p.slotsConfig(r)); err != nil {
 		return err
 	}
 	if r.line, err = keep(r.needsLine(set), old.line, overload.New, r.lineConfig()); err != nil {
 		return err
 	}
-	if spec.Breaker == nil {
+	if r.fleet, err = keep(spec.FleetConcurrency > 0 && p.store != nil, old.fleet, p.newFleet, r.fleetConfig()); err != nil {
+		return err
+	}
+	if spec.Breaker == nil || p.clock != nil {
 		return nil
 	}
 	if r.breaker = old.breaker; r.breaker == nil || *old.spec.Breaker != *spec.Breaker {
@@ -56,10 +61,34 @@ func (p *Policy) configureGuards(r *Rule) {
 	if r.line != nil {
 		_ = r.line.Configure(r.lineConfig())
 	}
+	if r.fleet != nil {
+		_ = r.fleet.Configure(r.fleetConfig())
+	}
+}
+
+func (p *Policy) newFleet(config overload.FleetConfig) (*overload.Fleet, error) {
+	slots, ok := p.store.(overload.SlotStore)
+	if !ok {
+		return nil, errors.New("the store cannot keep a fleet_concurrency")
+	}
+	return overload.NewFleet(slots, config)
+}
+
+func (r *Rule) fleetConfig() overload.FleetConfig {
+	return overload.FleetConfig{Name: r.Name, Limit: r.FleetConcurrency, OnStoreError: r.spec.OnStoreError}
+}
+
+// concurrency returns the rule's limit for this node, which with no store is the whole fleet.
+func (p *Policy) concurrency(r *Rule) rules.Concurrency {
+	c := r.spec.Concurrency
+	if fleet := r.FleetConcurrency; fleet > 0 && p.store == nil {
+		c.Min, c.Max = min(c.Min, fleet), min(cmp.Or(c.Max, fleet), fleet)
+	}
+	return c
 }
 
 func (p *Policy) slotsConfig(r *Rule) overload.Config {
-	c, config := r.spec.Concurrency, overload.Config{Clock: p.clock}
+	c, config := p.concurrency(r), overload.Config{Clock: p.clock}
 	switch {
 	case c.Adaptive:
 		config.Adaptive = &overload.Adaptive{Min: c.Min, Max: c.Max}
@@ -93,9 +122,7 @@ func (d *Decision) guard(ctx context.Context, w waiting) error {
 	if !d.pending {
 		return nil
 	}
-	// A request waits for its own key's slot before it takes one that all keys share, and a
-	// breaker's clock starts when all waiting is over.
-	for _, step := range [...]guardStep{(*Decision).takeKeySlot, (*Decision).takeSharedSlot, (*Decision).passBreaker} {
+	for _, step := range guardSteps {
 		for i := range d.Limits {
 			s := &d.Limits[i]
 			if !s.Rule.NeedsDone || s.mode != Charge || s.Refused() || d.twin(i) != nil {
@@ -110,7 +137,11 @@ func (d *Decision) guard(ctx context.Context, w waiting) error {
 	return nil
 }
 
-type guardStep func(d *Decision, ctx context.Context, s *Status, w waiting) error
+// A request waits for its own key's slot before it takes one that all keys share, troubles the
+// store only when this node has room, and is timed only once all waiting is over.
+var guardSteps = [...]func(*Decision, context.Context, *Status, waiting) error{
+	(*Decision).takeKeySlot, (*Decision).takeSharedSlot, (*Decision).takeFleetSlot, (*Decision).startTiming,
+}
 
 func (d *Decision) takeKeySlot(ctx context.Context, s *Status, w waiting) error {
 	if s.Rule.Key == nil {
@@ -132,7 +163,7 @@ func (d *Decision) takeSlot(ctx context.Context, s *Status, w waiting) (err erro
 		return nil
 	}
 	var slot overload.Slot
-	req := overload.Request{Key: strings.Clone(s.key), Priority: d.priority}
+	req := overload.Request{Key: s.Key(), Priority: d.priority}
 	switch {
 	case w == book || s.Shadow:
 		slot, err = r.slots.TryAcquire(req.Key)
@@ -147,7 +178,25 @@ func (d *Decision) takeSlot(ctx context.Context, s *Status, w waiting) (err erro
 	return err
 }
 
-func (d *Decision) passBreaker(_ context.Context, s *Status, _ waiting) error {
+func (d *Decision) takeFleetSlot(ctx context.Context, s *Status, _ waiting) error {
+	if s.Rule.fleet == nil {
+		return nil
+	}
+	slot, err := s.Rule.fleet.Acquire(ctx, s.Key())
+	if err == nil {
+		d.fleetSlots, s.Degraded = append(d.fleetSlots, slot), s.Degraded || slot.Degraded()
+		d.Degraded = d.Degraded || s.Degraded && !s.Shadow
+	}
+	return err
+}
+
+// startTiming enters the request with the rule's adaptive rate and its breaker, which may refuse.
+func (d *Decision) startTiming(_ context.Context, s *Status, w waiting) error {
+	if s.Rule.spec.AdaptiveRate != nil {
+		if d.rates, d.started = append(d.rates, s.Rule.scale.adaptive), d.policy.now(); w == book {
+			d.started = d.started.Add(d.Delay)
+		}
+	}
 	if s.Rule.breaker == nil {
 		return nil
 	}

@@ -3,7 +3,6 @@ package policy
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidegate/tidegate/overload"
@@ -52,7 +51,7 @@ func (d *Decision) wait(ctx context.Context) error {
 		if !s.inLine() || !s.charge.Blocks() || d.twin(i) != nil {
 			continue
 		}
-		head, err := s.Rule.line.Acquire(ctx, overload.Request{Key: strings.Clone(s.key), Priority: d.priority})
+		head, err := s.Rule.line.Acquire(ctx, overload.Request{Key: s.Key(), Priority: d.priority})
 		if err != nil {
 			return ctx.Err() // if the line refused, the limit's own refusal stands
 		}
@@ -62,7 +61,7 @@ func (d *Decision) wait(ctx context.Context) error {
 	d.addCharges(sleep, false)
 	for i := range d.Limits {
 		if s := &d.Limits[i]; s.charge != nil && s.mode == Charge {
-			if s.charge.Patience = s.quota.patience; s.inLine() {
+			if s.charge.Patience = s.patience; s.inLine() {
 				s.charge.Patience = max(s.Rule.MaxWait-time.Since(began), 0)
 			}
 		}

@@ -20,20 +20,22 @@ import (
 	"github.com/tidegate/tidegate/internal/records"
 	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/internal/store"
+	"github.com/tidegate/tidegate/lease"
 )
 
 // Policy is a set of rules with their state. It is safe for concurrent use.
 type Policy struct {
 	options
-	current atomic.Pointer[ruleset]
-	records *records.Set[quota]
-	settled *engine.Meter // marks the tickets that have been settled
-	close   func() error
+	current  atomic.Pointer[ruleset]
+	records  *records.Set[quota]
+	settled  *engine.Meter // marks the tickets that have been settled
+	unfollow func()
 
-	mu       sync.Mutex // held through a reload
-	required []func(*Rule) error
-	retired  map[string]retired
-	reloads  Reloads
+	mu        sync.Mutex // held through a reload
+	required  []func(*Rule) error
+	retired   map[string]retired
+	reloads   Reloads
+	ownLeases *lease.Store // nil until a rule needs it
 }
 
 // FileError is one fault in a rules file: its File, its Line, or 0 if the fault is the whole file's,
@@ -45,6 +47,7 @@ type Option func(*options)
 
 type options struct {
 	store    tidegate.Store
+	leases   tidegate.Store
 	clock    func() time.Time
 	observer func(*Decision)
 	shadow   bool
@@ -52,10 +55,12 @@ type options struct {
 	proxies  []netip.Prefix
 }
 
-// WithStore keeps counts, bans and overrides in s, where other nodes share them.
+// WithStore keeps counts, bans and overrides in s, where other nodes share them. Give it the
+// shared store itself: each rule says whether it is leased.
 func WithStore(s tidegate.Store) Option { return func(o *options) { o.store = s } }
 
-// WithClock replaces the real clock, for simulations that use [Policy.Book].
+// WithClock replaces the real clock, for simulations that use [Policy.Book]. Breakers go
+// by the real clock, so with this option there are none.
 func WithClock(now func() time.Time) Option { return func(o *options) { o.clock = now } }
 
 // WithObserver has observe called with each decision, except those that only peek. It runs on the
@@ -103,7 +108,7 @@ func ForLimit(limit string, opts ...Option) (*Policy, error) {
 
 // readFile reads no more than it takes to see that a file is too large.
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // the operator names the file
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +117,7 @@ func readFile(path string) ([]byte, error) {
 }
 
 func start(name string, file *rules.File, opts []Option) (p *Policy, err error) {
-	p = &Policy{retired: map[string]retired{}, close: func() error { return nil }}
+	p = &Policy{retired: map[string]retired{}, unfollow: func() {}}
 	for _, opt := range opts {
 		opt(&p.options)
 	}
@@ -122,7 +127,7 @@ func start(name string, file *rules.File, opts []Option) (p *Policy, err error) 
 	shared, _ := p.store.(store.Records)
 	p.records = records.NewSet[quota](shared, p.now)
 	if err := p.install(name, file); err != nil {
-		return nil, err
+		return nil, errors.Join(err, p.Close())
 	}
 	if shared != nil {
 		p.follow()
@@ -137,10 +142,9 @@ func (p *Policy) follow() {
 	started := make(chan struct{})
 	var following sync.WaitGroup
 	following.Go(func() { p.records.Follow(ctx, func() { close(started) }) })
-	p.close = func() error {
+	p.unfollow = func() {
 		stop()
 		following.Wait()
-		return nil
 	}
 	select {
 	case <-started:
@@ -150,7 +154,15 @@ func (p *Policy) follow() {
 
 // Close returns leased quota and stops following the store, which it leaves open. A policy with no
 // store has nothing to close.
-func (p *Policy) Close() error { return p.close() }
+func (p *Policy) Close() error {
+	p.unfollow()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ownLeases == nil {
+		return nil
+	}
+	return p.ownLeases.Close()
+}
 
 func (p *Policy) now() time.Time {
 	if p.clock != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
@@ -18,7 +19,8 @@ type quota struct {
 	rule     *Rule
 	meter    *engine.Meter // nil if unlimited
 	plan     string
-	patience time.Duration // how far ahead a turn may be booked
+	patience time.Duration                  // how far ahead a turn may be booked
+	scaled   []atomic.Pointer[engine.Meter] // by step, each made when first needed
 }
 
 type quotas struct {
@@ -47,7 +49,11 @@ func (p *Policy) equipQuotas(r, old *Rule) error {
 	if old.quotas.base != nil && sharesShape(r.spec, old.spec) {
 		previous = old.quotas.base.meter
 	}
-	meter, err := p.meterFor(r.spec.Limit, p.meterOptions(r, r.Name), previous)
+	store, err := p.storeFor(r)
+	if err != nil {
+		return err
+	}
+	meter, err := p.meterFor(r.spec.Limit, engine.Options{Name: r.Name, Store: store, OnStoreError: r.spec.OnStoreError}, previous)
 	if err != nil {
 		return err
 	}
@@ -76,20 +82,13 @@ func sharesShape(a, b *rules.Rule) bool {
 	return shapes[a.Limit.Shape]
 }
 
-func (p *Policy) meterOptions(r *Rule, name string) engine.Options {
-	o := engine.Options{Name: name, Store: p.store, MaxKeys: p.maxKeys, Clock: p.clock}
-	if p.store != nil {
-		o.OnStoreError = r.spec.OnStoreError
-	}
-	return o
-}
-
 // meterFor returns a meter that carries on from previous, if there is one. When the options differ
 // it cannot, but then the counts are in the store and lose nothing.
 func (p *Policy) meterFor(limit *algo.Limit, o engine.Options, previous *engine.Meter) (*engine.Meter, error) {
-	if previous != nil && previous.Store == o.Store && previous.OnStoreError == o.OnStoreError {
+	if previous != nil && (o.Store == nil || previous.Store == o.Store && previous.OnStoreError == o.OnStoreError) {
 		return previous.With(limit)
 	}
+	o.MaxKeys, o.Clock = p.maxKeys, p.clock
 	return engine.NewMeter(limit, o)
 }
 
@@ -107,6 +106,9 @@ func (r *Rule) quotaFor(limit *algo.Limit, plan string) (*quota, error) {
 
 func (r *Rule) newQuota(meter *engine.Meter, plan string) *quota {
 	q := &quota{rule: r, meter: meter, plan: plan, patience: r.MaxWait}
+	if r.spec.WarmUp != 0 || r.spec.AdaptiveRate != nil {
+		q.scaled = make([]atomic.Pointer[engine.Meter], steps)
+	}
 	if l, size := meter.Limit, r.spec.Queue.Size; size > 0 && l.Count > 0 && l.Algorithm.IsBucket() {
 		// A bucket serves its queue evenly, so a bound on the wait is one on the length, fleet-wide.
 		drain := float64(size) * float64(cmp.Or(r.Cost, 1)) * float64(l.Per) / float64(l.Count)
@@ -176,7 +178,10 @@ func (p *Policy) resolve(s *Status) error {
 	if s.Plan = q.plan; q.meter == nil {
 		return nil
 	}
-	s.quota, s.Limit, s.Window = q, q.meter.Limit.Count, q.meter.Limit.Per
+	s.meter, s.patience, s.Limit, s.Window = q.meter, q.patience, q.meter.Limit.Count, q.meter.Limit.Per
+	if r.scale != nil {
+		s.meter = q.scaledMeter(s.mode, s.Cost)
+	}
 	if s.Cost > q.meter.Limit.Capacity && r.Cost == 0 && !s.Shadow && (s.mode == Charge || s.mode == Peek) {
 		if err := q.meter.CheckCost(s.Cost); err != nil {
 			return badRequest(fmt.Errorf("rule %q: %w", r.Name, err))
@@ -205,5 +210,3 @@ func (p *Policy) recordsFor(r *Rule, key, first string) (ban, override *record) 
 	}
 	return ban, override
 }
-
-func (s *Status) meter() *engine.Meter { return s.quota.meter }

@@ -126,5 +126,8 @@ func (p *Policy) equip(set *ruleset, r, old *Rule) error {
 	if err := p.equipBan(r, old); err != nil {
 		return err
 	}
+	if err := p.equipScale(r, old); err != nil {
+		return err
+	}
 	return p.equipGuards(set, r, old)
 }

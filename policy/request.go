@@ -45,8 +45,10 @@ type Request struct {
 	// ip, method, host, path, header.NAME, query.NAME and cookie.NAME, in place of the fields.
 	Attrs []Attr
 
-	// Cost weighs on the rules that have no cost of their own. 0 means 1.
+	// Cost weighs on the rules that have no cost of their own. 0 means 1, unless Free is set.
 	Cost int64
+	// Free makes Cost nothing. A rule's own cost and named costs are still charged.
+	Free bool
 	// Costs are each charged only by the rules that name them.
 	Costs []Cost
 	// CostsOnly leaves out the rules that name none of Costs, for a report of usage that is no request.

@@ -48,6 +48,7 @@ type Rule struct {
 	spec    *rules.Rule
 	quotas  quotas
 	strikes *engine.Meter // counts refusals towards a ban, if it takes more than one
+	scale   *scale        // nil if the rate is constant
 	guards
 }
 

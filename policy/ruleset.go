@@ -143,6 +143,9 @@ func (r *Rule) costOf(req *Request) int64 {
 		amount, _ := findCost(req.Costs, r.CostName)
 		return amount
 	}
+	if req.Free {
+		return r.Cost
+	}
 	return cmp.Or(r.Cost, req.Cost, 1)
 }
 
@@ -155,7 +158,7 @@ func (d *Decision) setKey(s *Status) error {
 		return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
 	}
 	// These bytes change only when the decision is filled again. Whatever keeps a key copies it.
-	s.key = unsafe.String(unsafe.SliceData(key), len(key)) //nolint:gosec // see above
+	s.key = unsafe.String(unsafe.SliceData(key), len(key))
 	s.shard = s.key[:first]
 	return nil
 }

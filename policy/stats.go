@@ -2,12 +2,15 @@ package policy
 
 import (
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/lease"
 	"github.com/tidegate/tidegate/overload"
 )
 
 // Stats is a snapshot of a policy on this node. Decisions are counted by an observer instead.
 type Stats struct {
 	Reloads Reloads
+	// Leases is zero unless a rule leases from a shared store.
+	Leases lease.Stats
 	// Rules is in the file's order.
 	Rules []RuleStats
 }
@@ -20,14 +23,19 @@ type RuleStats struct {
 	// Scale is the share of the rate that warm-up and adaptation last allowed, and otherwise 1.
 	Scale float64
 	// Slots describes the concurrency limit, with the present value of an adaptive one.
-	Slots   overload.Stats
-	Breaker overload.BreakerState
+	Slots overload.Stats
+	// FleetSlots counts the fleet-wide slots that this node holds.
+	FleetSlots int
+	Breaker    overload.BreakerState
 }
 
 // Stats returns the present figures.
 func (p *Policy) Stats() Stats {
 	p.mu.Lock()
 	stats, set := Stats{Reloads: p.reloads}, p.current.Load()
+	if p.ownLeases != nil {
+		stats.Leases = p.ownLeases.Stats()
+	}
 	p.mu.Unlock()
 	for _, r := range set.rules {
 		s := RuleStats{Rule: r, Scale: 1}
@@ -39,6 +47,12 @@ func (p *Policy) Stats() Stats {
 		}
 		if r.slots != nil {
 			s.Slots = r.slots.Stats()
+		}
+		if r.scale != nil {
+			s.Scale = float64(r.scale.step.Load()) / steps
+		}
+		if r.fleet != nil {
+			s.FleetSlots = r.fleet.InFlight()
 		}
 		if r.breaker != nil {
 			s.Breaker, _ = r.breaker.State()

@@ -59,7 +59,7 @@ func (p *Policy) newSettled() (*engine.Meter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return engine.NewMeter(once, engine.Options{Name: "/settled", Store: p.store, OnStoreError: engine.FailDeny, MaxKeys: p.maxKeys, Clock: p.clock})
+	return p.meterFor(once, engine.Options{Name: "/settled", Store: p.store, OnStoreError: engine.FailDeny}, nil)
 }
 
 // Reserve is [Policy.Decide] with costs that are estimates. If the request is allowed, it returns a
@@ -108,7 +108,7 @@ func (p *Policy) Settle(ctx context.Context, text string, actual ...Cost) (settl
 		}
 		if amount, given := findCost(actual, s.Rule.CostName); given && amount != r.Charged {
 			receipt := algo.Receipt{At: r.Receipt[0], Slack: r.Receipt[1]}
-			b.AddSettlement(engine.Ticket{Meter: s.quota.meter, Key: s.key, Shard: s.shard, Charged: r.Charged, Receipt: receipt, Fallback: r.Fallback}, amount)
+			b.AddSettlement(engine.Ticket{Meter: s.meter, Key: s.key, Shard: s.shard, Charged: r.Charged, Receipt: receipt, Fallback: r.Fallback}, amount)
 		}
 	}
 	// The marker goes where the corrections go, to share their atomic step. That place must follow
@@ -128,7 +128,7 @@ func (p *Policy) Settle(ctx context.Context, text string, actual ...Cost) (settl
 // reopen finds the quota that a reservation was made under, or nil if its counts are gone.
 func (p *Policy) reopen(r reserved) *Status {
 	s := &Status{Rule: p.current.Load().byName[r.Rule], Plan: r.Plan, key: string(r.Key), shard: string(r.Key[:r.Shard]), mode: Refund}
-	if s.Rule == nil || p.resolve(s) != nil || s.quota == nil || s.quota.meter.Limit.Shape != r.Shape {
+	if s.Rule == nil || p.resolve(s) != nil || s.meter == nil || s.meter.Limit.Shape != r.Shape {
 		return nil
 	}
 	return s

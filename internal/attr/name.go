@@ -48,6 +48,16 @@ func ParseName(s string) Name {
 	return Name{Custom, s}
 }
 
+// builtIn returns the kind of ip, method, host or path in any letter case, and otherwise Custom.
+func builtIn(s string) Kind {
+	for kind, name := range kindNames[:Custom] {
+		if len(s) == len(name) && s[0]|0x20 == name[0] && strings.EqualFold(s, name) {
+			return Kind(kind)
+		}
+	}
+	return Custom
+}
+
 func (n Name) String() string {
 	if n.Kind >= Header {
 		return kindNames[n.Kind] + "." + n.Field

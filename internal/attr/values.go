@@ -26,16 +26,16 @@ func (v *Values) Prepare() error {
 	v.resolved = ""
 	v.Addr = normalAddr(v.Addr)
 	for _, p := range v.Pairs {
-		switch p.Name {
-		case "ip":
+		switch builtIn(p.Name) {
+		case IP:
 			if v.Addr = ParseAddr(strings.TrimSpace(p.Value)); !v.Addr.IsValid() && p.Value != "" {
 				return fmt.Errorf("ip %.64q is not an address", p.Value)
 			}
-		case "method":
+		case Method:
 			v.Method = p.Value
-		case "host":
+		case Host:
 			v.Host = p.Value
-		case "path":
+		case Path:
 			v.Path = p.Value
 		}
 	}
@@ -111,7 +111,7 @@ func (v *Values) Names() iter.Seq[Name] {
 func (v *Values) supplied(n Name) string {
 	for _, p := range v.Pairs {
 		kind, field, _ := strings.Cut(p.Name, ".")
-		if kind == kindNames[n.Kind] && (field == n.Field || n.Kind == Header && strings.EqualFold(field, n.Field)) {
+		if strings.EqualFold(kind, kindNames[n.Kind]) && (field == n.Field || n.Kind == Header && strings.EqualFold(field, n.Field)) {
 			return p.Value
 		}
 	}

@@ -25,7 +25,7 @@ func newTable[T any](n int) *table[T] {
 	return &table[T]{
 		fingerprints: make([]atomic.Uint32, 1<<size),
 		entries:      make([]atomic.Pointer[Entry[T]], 1<<size),
-		multiplier:   rand.Uint32() | 1, //nolint:gosec // seeded by the runtime from the system's source
+		multiplier:   rand.Uint32() | 1,
 		shift:        32 - size,
 	}
 }

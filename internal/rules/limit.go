@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/leasing"
 	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
@@ -92,6 +93,9 @@ func (r *reader) limit(f yamlfile.Fields, rule *Rule) *algo.Limit {
 		l, err := rule.Counting.Limit(s, burst)
 		if l != nil && l.Count > 0 && rule.Cost > l.Capacity {
 			err = fmt.Errorf("the rule's cost of %d can never fit, since at most %d pass at once", rule.Cost, l.Capacity)
+		}
+		if l != nil && err == nil && rule.Lease { // also with no store, so that a file valid here is valid anywhere
+			err = leasing.Supports(l)
 		}
 		return l, err
 	})

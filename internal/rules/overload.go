@@ -20,11 +20,16 @@ type Overload struct {
 	FleetConcurrency int
 	Queue            Queue
 	Breaker          *overload.BreakerConfig
+	WarmUp           time.Duration
+	AdaptiveRate     *AdaptiveRate
 }
+
+// AdaptiveRate lets a rate fall to Min, a share of it, or by default if that is 0.
+type AdaptiveRate struct{ Min float64 }
 
 // Guards reports whether the rule watches work in flight, and so must be told when it ends.
 func (o *Overload) Guards() bool {
-	return o.Concurrency.Max > 0 || o.FleetConcurrency > 0 || o.Breaker != nil
+	return o.Concurrency.Max > 0 || o.FleetConcurrency > 0 || o.Breaker != nil || o.AdaptiveRate != nil
 }
 
 // Concurrency bounds a node's work in flight at Max or, if Adaptive, between Min and Max.
@@ -53,9 +58,21 @@ const (
 
 func (r *reader) overload(f yamlfile.Fields, rule *Rule) {
 	rule.Overload = Overload{
-		Concurrency: yamlfile.Get(f, "concurrency", r.concurrency, Concurrency{}),
-		Queue:       yamlfile.Get(f, "queue", r.queue, Queue{}),
-		Breaker:     yamlfile.Get(f, "breaker", r.breaker, nil),
+		Concurrency:      yamlfile.Get(f, "concurrency", r.concurrency, Concurrency{}),
+		Queue:            yamlfile.Get(f, "queue", r.queue, Queue{}),
+		Breaker:          yamlfile.Get(f, "breaker", r.breaker, nil),
+		FleetConcurrency: yamlfile.Get(f, "fleet_concurrency", between(r, 1, maxInFlight), 0),
+		WarmUp:           yamlfile.Get(f, "warm_up", r.duration, 0),
+		AdaptiveRate:     yamlfile.Get(f, "adaptive", r.adaptiveRate, nil),
+	}
+	for _, field := range []string{"warm_up", "adaptive"} {
+		switch {
+		case f[field] == nil || rule.Limit == nil || field == "adaptive" && rule.AdaptiveRate == nil:
+		case !rule.Limit.Algorithm.IsBucket():
+			r.Fail(f[field], "%s needs a token-bucket or a leaky-bucket", field)
+		case rule.Lease:
+			r.Fail(f[field], "%s changes the rate too often for it to be leased; drop one of the two", field)
+		}
 	}
 	if rule.Concurrency.Adaptive && rule.Key != nil {
 		r.Fail(f["concurrency"], "an adaptive limit is for the whole service, so its rule can have no key")
@@ -82,6 +99,16 @@ func (r *reader) concurrency(n *yaml.Node) Concurrency {
 		r.Fail(n, "min is above max")
 	}
 	return c
+}
+
+func (r *reader) adaptiveRate(n *yaml.Node) *AdaptiveRate {
+	if yamlfile.IsMap(n) {
+		return &AdaptiveRate{yamlfile.Get(r.Fields(n, adaptiveRateSection), "min", r.share, 0)}
+	}
+	if r.Bool(n) {
+		return new(AdaptiveRate)
+	}
+	return nil
 }
 
 func (r *reader) queue(n *yaml.Node) Queue {

@@ -1,0 +1,79 @@
+package policy
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/overload"
+)
+
+// steps is how finely a rate is scaled.
+const steps = 100
+
+// scale lowers a rule's rate while the service is cold or struggling.
+type scale struct {
+	warmUp   *overload.WarmUp
+	adaptive *overload.AdaptiveRate
+	step     atomic.Int64 // the last share that applied, out of steps
+}
+
+func (p *Policy) equipScale(r, old *Rule) (err error) {
+	spec, was := r.spec, old.spec
+	if spec.WarmUp == 0 && spec.AdaptiveRate == nil {
+		return nil
+	}
+	r.scale = new(scale)
+	r.scale.step.Store(steps)
+	if spec.WarmUp != 0 && spec.WarmUp == was.WarmUp {
+		r.scale.warmUp = old.scale.warmUp
+	} else if spec.WarmUp != 0 {
+		r.scale.warmUp, err = overload.NewWarmUp(overload.WarmUpConfig{Period: spec.WarmUp, Clock: p.clock})
+	}
+	if spec.AdaptiveRate == nil || err != nil {
+		return err
+	}
+	if was.AdaptiveRate != nil && *was.AdaptiveRate == *spec.AdaptiveRate {
+		r.scale.adaptive = old.scale.adaptive
+		return nil
+	}
+	r.scale.adaptive, err = overload.NewAdaptiveRate(overload.AdaptiveRateConfig{Min: spec.AdaptiveRate.Min, Clock: p.clock})
+	return err
+}
+
+// advance notes a request, and returns the share of the rate that applies to it.
+func (s *scale) advance() int64 {
+	factor := 1.0
+	if s.warmUp != nil {
+		factor *= s.warmUp.Factor()
+	}
+	if s.adaptive != nil {
+		factor *= s.adaptive.Factor()
+	}
+	step := max(int64(math.Round(factor*steps)), 1)
+	if s.step.Load() != step {
+		s.step.Store(step)
+	}
+	return step
+}
+
+// scaledMeter returns the quota's meter at the share that applies now. A cost that fits the whole
+// limit must not become impossible, so the share is never too small to hold it.
+func (q *quota) scaledMeter(mode Mode, cost int64) *engine.Meter {
+	step, whole := q.rule.scale.step.Load(), q.meter.Limit
+	if mode == Charge {
+		step = q.rule.scale.advance()
+	}
+	if whole.Capacity > 0 && cost > 1 {
+		step = max(step, (cost*steps+whole.Capacity-1)/whole.Capacity)
+	}
+	if step >= steps {
+		return q.meter
+	}
+	m := q.scaled[step].Load()
+	if m == nil {
+		m, _ = q.meter.With(whole.Scaled(step, steps)) // a store that takes a limit takes a smaller one
+		q.scaled[step].Store(m)
+	}
+	return m
+}
