@@ -1,11 +1,18 @@
 package policy_test
 
 import (
+	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/tidegate/tidegate/internal/memory"
+	"github.com/tidegate/tidegate/internal/store"
 	"github.com/tidegate/tidegate/policy"
 )
 
@@ -96,4 +103,35 @@ func (g gate) remaining(req policy.Request) int64 {
 func (g gate) reload(file string) {
 	g.t.Helper()
 	must(g.t, g.Reload("rules.yaml", []byte(file)))
+}
+
+// simulate loads a policy on a clock that the test sets.
+func simulate(t *testing.T, file string, opts ...policy.Option) (gate, *time.Time) {
+	t.Helper()
+	clock := time.Date(2027, time.January, 4, 0, 0, 0, 0, time.UTC)
+	return load(t, file, append(opts, policy.WithClock(func() time.Time { return clock }))...), &clock
+}
+
+// fleet is an in-process store that counts its calls and can fail.
+type fleet struct {
+	memory.Store
+	down  atomic.Bool
+	calls atomic.Int64
+
+	mu     sync.Mutex
+	shards []string
+}
+
+func newFleet() *fleet { return &fleet{Store: memory.Store{Clock: time.Now}} }
+
+func (f *fleet) Apply(ctx context.Context, ops []*store.Op) error {
+	if f.calls.Add(1); f.down.Load() {
+		return errors.New("down")
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, op := range ops {
+		f.shards = append(f.shards, strings.Clone(op.Shard))
+	}
+	return f.Store.Apply(ctx, ops)
 }

@@ -98,6 +98,9 @@ func (p *Policy) ClientAddr(peer netip.Addr, h http.Header) netip.Addr {
 	return p.current.Load().Proxies.Client(peer, h)
 }
 
+// TrustedProxies returns the networks that are trusted. They must not be changed.
+func (p *Policy) TrustedProxies() []netip.Prefix { return p.current.Load().Proxies.Trusted }
+
 // Trusts reports whether addr is a trusted proxy.
 func (p *Policy) Trusts(addr netip.Addr) bool { return p.current.Load().Proxies.Trusts(addr) }
 
