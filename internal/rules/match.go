@@ -47,7 +47,11 @@ func (r *reader) conditions(n *yaml.Node) (conditions []match.Condition) {
 		return nil
 	}
 	for _, p := range pairs {
+		faults := r.Faults()
 		c := match.Condition{Attr: yamlfile.Parsed(r.Reader, p.Name, parseAttribute)}
+		if r.Faults() > faults {
+			continue
+		}
 		for _, item := range yamlfile.List(p.Value) {
 			c.Patterns = append(c.Patterns, yamlfile.Parsed(r.Reader, item, func(s string) (string, error) {
 				return match.Pattern(c.Attr.Kind, s)
