@@ -24,6 +24,7 @@ type nodeFlags struct {
 	drainTimeout        time.Duration
 	logLevel            slog.Level
 	logFormat           string
+	envoy               envoyFlags // serve's only
 }
 
 func (f *nodeFlags) register(flags *pflag.FlagSet) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/envoy"
 	"github.com/tidegate/tidegate/internal/server"
 	"github.com/tidegate/tidegate/policy"
 )
@@ -23,6 +24,8 @@ type node struct {
 	log       *slog.Logger
 	store     tidegate.Store // nil if state is in memory
 	policy    *policy.Policy
+	envoy     *envoy.Service // nil without --grpc-listen
+	observe   func(*policy.Decision)
 	listeners server.Listeners
 	admin     *http.ServeMux
 	closers   []io.Closer // closed last to first, once the listeners have drained
@@ -39,7 +42,8 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 	defer n.close()
 
 	metrics := server.NewMetrics()
-	if err := n.loadPolicy(policy.WithObserver(metrics.Observe)); err != nil {
+	n.observe = metrics.Observe
+	if err := n.loadPolicy(policy.WithObserver(n.observe)); err != nil {
 		return err
 	}
 	if err := listen(n); err != nil {
@@ -69,6 +73,8 @@ func (n *node) loadPolicy(opts ...policy.Option) (err error) {
 		n.policy, err = policy.Load(config, opts...)
 	case limit != "":
 		n.policy, err = policy.ForLimit(limit, opts...)
+	case n.flags.envoy.dir != "":
+		n.policy, err = policy.Parse("", []byte("rules: []"), opts...)
 	default:
 		return errors.New("no rules: give --config FILE, or a limit for each client such as --limit 100/min")
 	}

@@ -26,10 +26,14 @@ func newServeCommand() *cobra.Command {
   curl -i localhost:8080/v1/check -d '{"attributes": {"ip": "203.0.113.9"}}'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := flags.envoy.inherit(cmd.Flags()); err != nil {
+				return err
+			}
 			return runNode(cmd.Context(), &flags.nodeFlags, flags.listenAPI)
 		},
 	}
 	flags.register(cmd.Flags())
+	flags.envoy.register(cmd.Flags())
 	return cmd
 }
 
@@ -43,5 +47,8 @@ func (f *serveFlags) listenAPI(n *node) error {
 	mux.HandleFunc("GET /healthz", server.Healthz)
 	api := &server.API{Policy: n.policy, Headers: reply.Headers{XRateLimit: f.xRateLimit}}
 	api.Register(mux)
+	if err := n.listenEnvoy(mux); err != nil {
+		return err
+	}
 	return n.listenHTTP("api", mux, server.HTTPOptions{})
 }

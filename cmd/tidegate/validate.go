@@ -12,26 +12,29 @@ import (
 
 func newValidateCommand() *cobra.Command {
 	var config string
+	var envoy envoyFiles
 	cmd := &cobra.Command{
 		Use:   "validate [FILE...]",
 		Short: "Check rules files",
 		Long:  "Validate reads rules files as serve would. It names the file, line and cause of each fault, and exits with 1 if there is any.",
 		Example: `  tidegate validate --config rules.yaml
-  tidegate validate deploy/*.yaml`,
+  tidegate validate deploy/*.yaml
+  tidegate validate --envoy-config /data/ratelimit/config`,
 		RunE: func(cmd *cobra.Command, files []string) (err error) {
 			if config != "" {
 				files = append(files, config)
 			}
-			if len(files) == 0 {
-				return errors.New("nothing to check: give --config FILE")
+			if len(files) == 0 && envoy.dir == "" {
+				return errors.New("nothing to check: give --config FILE or --envoy-config DIR")
 			}
 			for _, file := range files {
 				err = errors.Join(err, validateRules(cmd.OutOrStdout(), file))
 			}
-			return err
+			return errors.Join(err, envoy.validate(cmd.OutOrStdout()))
 		},
 	}
 	cmd.Flags().StringVarP(&config, "config", "c", "", "rules `FILE`")
+	envoy.register(cmd.Flags())
 	return cmd
 }
 
@@ -40,10 +43,13 @@ func validateRules(out io.Writer, file string) error {
 	if err != nil {
 		return err
 	}
-	count, noun := len(p.Rules()), "rules"
-	if count == 1 {
-		noun = "rule"
-	}
-	fmt.Fprintf(out, "%s: ok, %d %s\n", file, count, noun)
+	fmt.Fprintf(out, "%s: ok, %s\n", file, counted(len(p.Rules()), "rule"))
 	return p.Close()
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

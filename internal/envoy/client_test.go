@@ -43,6 +43,11 @@ type proxy struct {
 // start serves a directory with one file, if config is not empty.
 func start(t *testing.T, config string, o Options) *proxy {
 	t.Helper()
+	return startWith(t, config, o, GRPCOptions{})
+}
+
+func startWith(t *testing.T, config string, o Options, transport GRPCOptions) *proxy {
+	t.Helper()
 	p := &proxy{T: t, dir: t.TempDir()}
 	if config != "" {
 		o.Dir = p.dir
@@ -54,7 +59,7 @@ func start(t *testing.T, config string, o Options) *proxy {
 	p.must(err)
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	p.must(err)
-	p.server = p.service.GRPC(GRPCOptions{})
+	p.server = p.service.GRPC(transport)
 	go func() { _ = p.server.Serve(socket) }()
 	t.Cleanup(p.server.server.Stop)
 	p.conn, err = grpc.NewClient(socket.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -137,14 +142,14 @@ func (p *proxy) expectOf(want string, request *rls.RateLimitRequest) *rls.RateLi
 func summary(response *rls.RateLimitResponse) string {
 	words := map[rls.RateLimitResponse_Code]string{rls.RateLimitResponse_OK: "ok", rls.RateLimitResponse_OVER_LIMIT: "over"}
 	var statuses []string
-	for _, s := range response.Statuses {
+	for _, s := range response.GetStatuses() {
 		text := words[s.Code]
 		if s.CurrentLimit != nil || s.LimitRemaining > 0 {
 			text += fmt.Sprint(" ", s.LimitRemaining)
 		}
 		statuses = append(statuses, text)
 	}
-	return strings.ToUpper(words[response.OverallCode]) + ": " + strings.Join(statuses, ", ")
+	return strings.ToUpper(words[response.GetOverallCode()]) + ": " + strings.Join(statuses, ", ")
 }
 
 func (p *proxy) expectError(code codes.Code, cause string, request *rls.RateLimitRequest) {

@@ -8,7 +8,10 @@ import (
 	"testing"
 	"time"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 )
 
 func TestJSON(t *testing.T) {
@@ -34,6 +37,20 @@ func TestJSON(t *testing.T) {
 			t.Errorf("%.120s gave %d %s, want %d %s", c.request, w.Code, body, c.status, c.body)
 		}
 	}
+}
+
+func TestAuthorization(t *testing.T) {
+	p := startWith(t, edge, Options{}, GRPCOptions{Authorized: func(header string) bool { return header == "Bearer right" }})
+	p.expectError(codes.Unauthenticated, "authorization", newRequest(of("user=a")))
+	for header, want := range map[string]string{"Bearer wrong": ": ", "Bearer right": "OK: ok 4"} {
+		ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", header)
+		response, err := rls.NewRateLimitServiceClient(p.conn).ShouldRateLimit(ctx, newRequest(of("user=a")))
+		if got := summary(response); got != want {
+			t.Errorf("%s gave %q, %v", header, got, err)
+		}
+	}
+	_, err := grpc_health_v1.NewHealthClient(p.conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
+	p.must(err)
 }
 
 func TestHealthFailsOnShutdown(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -22,15 +24,18 @@ import (
 // GRPCOptions configure [Service.GRPC].
 type GRPCOptions struct {
 	TLS *tls.Config
+	// Authorized, if set, must accept each call's authorization header. Health checks need none.
+	Authorized func(header string) bool
 	// MaxConnectionAge, if set, has Envoy reconnect now and then, and so find new replicas.
 	MaxConnectionAge, MaxConnectionAgeGrace time.Duration
 }
 
 // GRPC serves the protocol, gRPC's health checks and reflection on one listener.
 type GRPC struct {
-	service *Service
-	server  *grpc.Server
-	health  *health.Server
+	service    *Service
+	server     *grpc.Server
+	health     *health.Server
+	authorized func(string) bool
 }
 
 // Transport returns the settings of the gRPC server that bear on its speed.
@@ -60,7 +65,7 @@ func (s *Service) GRPC(o GRPCOptions) *GRPC {
 	if o.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(o.TLS)))
 	}
-	g := &GRPC{s, grpc.NewServer(options...), health.NewServer()}
+	g := &GRPC{s, grpc.NewServer(options...), health.NewServer(), o.Authorized}
 	description := rls.RateLimitService_ServiceDesc
 	description.Methods = []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: g.shouldRateLimit}}
 	g.server.RegisterService(&description, nil)
@@ -74,6 +79,9 @@ func (s *Service) GRPC(o GRPCOptions) *GRPC {
 }
 
 func (g *GRPC) shouldRateLimit(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // the order is gRPC's
+	if g.authorized != nil && !slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, "authorization"), g.authorized) {
+		return nil, status.Error(codes.Unauthenticated, "the authorization header is missing or wrong")
+	}
 	var message emptypb.Empty // knows no fields, and so keeps them all as they came
 	if err := receive(&message); err != nil {
 		return nil, err

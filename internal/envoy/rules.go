@@ -22,14 +22,6 @@ const (
 // maxAttributes leaves room for the domain and the address.
 const maxAttributes = policy.MaxAttributes - 2
 
-// enforceable rejects the rules that would need to see the response.
-func enforceable(r *policy.Rule) error {
-	if r.NeedsDone {
-		return errors.New("it needs to see the response, which Envoy's protocol does not report; use tidegate proxy or the middleware")
-	}
-	return nil
-}
-
 // decide answers a call by Tidegate's rules. Each descriptor is one view of the same request.
 func (s *Service) decide(ctx context.Context, c *call) (*rls.RateLimitResponse, error) {
 	if err := c.makeViews(); err != nil {
@@ -48,6 +40,7 @@ func (s *Service) decide(ctx context.Context, c *call) (*rls.RateLimitResponse, 
 	case !d.Allowed():
 		response.OverallCode = rls.RateLimitResponse_OVER_LIMIT
 	}
+	d.Done(policy.Result{Ignore: true}) // the protocol never says how the response ended
 	for i, status := range response.Statuses {
 		if tightest := tightestOf(d, i); tightest != nil {
 			reportRule(status, tightest)

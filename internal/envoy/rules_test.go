@@ -87,12 +87,11 @@ func TestFilesKeepTheirDomainsAndRulesTakeTheRest(t *testing.T) {
 	p.expectOf("OK: ok 4", request)
 }
 
-func TestARuleThatNeedsTheResponseIsNamed(t *testing.T) {
-	loaded, err := policy.Parse("rules.yaml", []byte("rules: [{name: reports, concurrency: 2}]"))
-	if err == nil {
-		_, err = New(Options{Policy: loaded})
-	}
-	if err == nil || !strings.Contains(err.Error(), `rule "reports": it needs to see the response`) {
-		t.Errorf("got %v", err)
+func TestNoSlotIsHeld(t *testing.T) {
+	p := startWithRules(t, "rules: [{name: reports, concurrency: 1}]", "")
+	for range 3 {
+		if response, err := p.send(newRequest(of("k=v"))); response.GetOverallCode() != rls.RateLimitResponse_OK {
+			t.Errorf("got %v, %v", response, err)
+		}
 	}
 }

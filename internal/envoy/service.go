@@ -68,11 +68,6 @@ type Service struct {
 
 // New returns a service with the files in o.Dir loaded.
 func New(o Options) (*Service, error) {
-	if o.Policy != nil {
-		if err := o.Policy.Require(enforceable); err != nil {
-			return nil, err
-		}
-	}
 	s := &Service{options: o, counters: map[string]*counters{}}
 	s.domains.Store(new(map[string]*domain))
 	if err := s.Reload(); err != nil {

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/envoy"
+	"github.com/tidegate/tidegate/internal/envoy/dropin"
+	"github.com/tidegate/tidegate/internal/envoy/tree"
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// envoyFiles are the flags that say where envoyproxy/ratelimit's files are.
+type envoyFiles struct {
+	dir   string
+	merge bool
+}
+
+func (f *envoyFiles) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.dir, "envoy-config", "", "`DIR` with envoyproxy/ratelimit's YAML files")
+	flags.BoolVar(&f.merge, "envoy-merge-domains", false, "let several of those files share a domain")
+}
+
+func (f *envoyFiles) validate(out io.Writer) error {
+	if f.dir == "" {
+		return nil
+	}
+	settings, _ := dropin.Parse(os.Environ()).Settings() // only serve needs the rest to make sense
+	config, err := tree.Load(f.dir, f.merge || settings.Flags["envoy-merge-domains"] != "")
+	if err != nil {
+		return err
+	}
+	for _, warning := range config.Warnings {
+		fmt.Fprintln(out, "warning:", warning)
+	}
+	limits := 0
+	for _, domain := range config.Domains {
+		limits += len(domain.Limits)
+	}
+	fmt.Fprintf(out, "%s: ok, %s in %s\n", f.dir, counted(limits, "limit"), counted(len(config.Domains), "domain"))
+	return nil
+}
+
+// envoyFlags are serve's flags for Envoy's protocol.
+type envoyFlags struct {
+	envoyFiles
+	listen                          string
+	cert, key, clientCA, clientName string
+	allOrNone                       bool
+	onStoreError                    string
+
+	inherited dropin.Settings
+}
+
+func (f *envoyFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.listen, "grpc-listen", "", "`ADDR` for Envoy's rate limit protocol; off unless given, or 127.0.0.1:8081 with --envoy-config")
+	flags.StringVar(&f.cert, "grpc-tls-cert", "", "PEM `FILE` with the certificate chain, to use TLS on --grpc-listen")
+	flags.StringVar(&f.key, "grpc-tls-key", "", "PEM `FILE` with the key for --grpc-tls-cert")
+	flags.StringVar(&f.clientCA, "grpc-client-ca", "", "PEM `FILE` with the authorities that must have signed each gRPC client's certificate")
+	flags.StringVar(&f.clientName, "grpc-client-name", "", "DNS `NAME` or URI that each gRPC client's certificate must have")
+	f.envoyFiles.register(flags)
+	flags.BoolVar(&f.allOrNone, "envoy-all-or-none", false, "with --envoy-config, do not count refused calls")
+	flags.StringVar(&f.onStoreError, "envoy-on-store-error", "local", "`POLICY` for --envoy-config while the store fails: local, allow or deny")
+}
+
+// defaultCommand lets a manifest that runs envoyproxy/ratelimit, with no arguments, run Tidegate.
+func defaultCommand(args []string) []string {
+	if len(args) == 0 && dropin.Parse(os.Environ()).IsManifest() {
+		return []string{"serve"}
+	}
+	return args
+}
+
+// inherit sets, from envoyproxy/ratelimit's variables, the flags that nothing else has set.
+func (f *envoyFlags) inherit(flags *pflag.FlagSet) error {
+	env := dropin.Parse(os.Environ())
+	if f.dir == "" && !env.IsManifest() {
+		return nil
+	}
+	settings, err := env.Settings()
+	f.inherited = *settings
+	for name, value := range settings.Flags {
+		if value != "" && !flags.Changed(name) {
+			err = errors.Join(err, flags.Set(name, value))
+		}
+	}
+	return err
+}
+
+var failurePolicies = map[string]tidegate.FailurePolicy{
+	"local": tidegate.FailLocal, "allow": tidegate.FailAllow, "deny": tidegate.FailDeny,
+}
+
+// listenEnvoy adds the gRPC listener, and envoyproxy/ratelimit's routes to mux.
+func (n *node) listenEnvoy(mux *http.ServeMux) (err error) {
+	f := &n.flags.envoy
+	if f.listen == "" {
+		return nil
+	}
+	for _, ignored := range f.inherited.Ignored {
+		n.log.Log(context.Background(), max(slog.LevelWarn, n.flags.logLevel), "setting not honoured", "variable", ignored.Name, "why", ignored.Why)
+	}
+	o, known := f.inherited.Service, false
+	if o.OnStoreError, known = failurePolicies[f.onStoreError]; !known {
+		return fmt.Errorf("--envoy-on-store-error is local, allow or deny, not %q", f.onStoreError)
+	}
+	o.Log, o.Store, o.MaxKeys, o.Observe = n.log, n.store, n.flags.maxKeys, n.observe
+	o.Dir, o.MergeDomains, o.AllOrNone = f.dir, f.merge, f.allOrNone
+	if cmp.Or(n.flags.config, n.flags.limit) != "" {
+		o.Policy, o.Headers = n.policy, reply.Headers{XRateLimit: n.flags.xRateLimit}
+	}
+	if n.store == nil && dropin.Parse(os.Environ()).IsManifest() {
+		n.log.Warn("REDIS_URL is not set, so each replica counts by itself, in memory")
+	}
+	n.reviewRules(func(rule *policy.Rule) {
+		if rule.NeedsDone || rule.Fallback != nil {
+			n.log.Warn("Envoy's protocol never sees the response, so it holds no slot, trips no breaker, refunds nothing and serves no fallback", "rule", rule.Name)
+		}
+	})
+	if n.envoy, err = envoy.New(o); err != nil {
+		return err
+	}
+	grpc := f.inherited.GRPC
+	if grpc.TLS, err = f.loadTLS(n.log); err != nil {
+		return err
+	}
+	n.listeners.Add("grpc", f.listen, n.envoy.GRPC(grpc))
+	mux.HandleFunc("/json", n.envoy.ServeJSON)
+	mux.HandleFunc("/healthcheck", n.envoy.ServeHealth)
+	return nil
+}
+
+func (f *envoyFlags) loadTLS(log *slog.Logger) (*tls.Config, error) {
+	switch {
+	case (f.cert == "") != (f.key == ""):
+		return nil, errors.New("--grpc-tls-cert and --grpc-tls-key go together")
+	case f.clientCA != "" && f.cert == "":
+		return nil, errors.New("--grpc-client-ca needs --grpc-tls-cert")
+	case f.clientName != "" && f.clientCA == "":
+		return nil, errors.New("--grpc-client-name needs --grpc-client-ca")
+	case f.cert == "":
+		return nil, nil
+	}
+	config, err := server.LoadTLS(f.cert, f.key, log)
+	if err == nil && f.clientCA != "" {
+		err = server.RequireClientCertificates(config, f.clientCA, f.clientName)
+	}
+	return config, err
+}
