@@ -105,3 +105,19 @@ func TestConcurrentCallersAndCloseLoseAndInventNothing(t *testing.T) {
 		equal(t, "at the centre", nodes[0].atCentre(), limit.Count-used.Load())
 	})
 }
+
+func TestBusyKeysAndLimitsOfOneStoreStayApart(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, algorithm tidegate.Algorithm, centre tidegate.Store) {
+		n := newNode(t, centre, hourly(100, algorithm))
+		other := must(tidegate.New(n.Limit(), tidegate.WithName("other"), tidegate.WithStore(n.store)))
+		var passed [3]int
+		for range 200 {
+			for i, c := range []tidegate.Charge{{Limiter: n.Limiter, Key: "k"}, {Limiter: n.Limiter, Key: "j"}, {Limiter: other, Key: "k"}} {
+				if must(c.Limiter.AllowN(t.Context(), c.Key, int64(i+1))).Allowed {
+					passed[i]++
+				}
+			}
+		}
+		equal(t, "passed", passed, [3]int{100, 50, 33})
+	})
+}

@@ -85,6 +85,7 @@ func (a *account) retire() []*store.Op {
 	}
 	a.retired = true
 	a.accounts.Delete(a.address)
+	a.hottest.CompareAndSwap(a, nil)
 	a.keys.Add(-1)
 	return a.drop(everyBlock)
 }

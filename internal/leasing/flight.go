@@ -89,6 +89,7 @@ func (a *account) launch(take algo.Op) *flight {
 		f.ops = append(f.ops, a.holdingOps(extra, spent)...)
 	}
 	a.flight = f
+	a.hottest.Store(a)
 	a.work.begin()
 	a.host.After(0, func() { a.fly(f) })
 	return f

@@ -31,8 +31,10 @@ type Node struct {
 	centre   store.Store
 	host     Host
 	accounts *xsync.Map[address, *account]
-	closed   atomic.Bool
-	work     work
+	// hottest is the account that last asked for a block. Finding it needs no hashing.
+	hottest atomic.Pointer[account]
+	closed  atomic.Bool
+	work    work
 
 	keys, blocks, leased, returned atomic.Int64
 }
@@ -62,7 +64,10 @@ func (n *Node) Apply(ctx context.Context, ops []*store.Op) error {
 		return n.centre.Apply(ctx, ops) // only the centre can decide several as one
 	}
 	op := ops[0]
-	a, _ := n.accounts.Load(address{op.Name, op.Key, op.Shard})
+	a := n.hottest.Load()
+	if a == nil || a.key != op.Key || a.name != op.Name || a.shard != op.Shard {
+		a, _ = n.accounts.Load(address{op.Name, op.Key, op.Shard})
+	}
 	if a != nil && a.limit != op.Limit && !sameLimit(a.limit, op.Limit) {
 		// Giving back first lets the new limit see just what was used.
 		if err := n.giveBack(a.retire()); err != nil {
