@@ -1,0 +1,149 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	anyPort = "127.0.0.1:0"
+	clients = 10_000
+)
+
+// threeRules limit a gateway, each client and an endpoint. The second count varies.
+const threeRules = `
+rules:
+  - {name: gateway, limit: 1000000000/s}
+  - {name: per-client, key: [ip], limit: %d/hour}
+  - {name: orders, match: {path: /orders/**}, key: [header.X-Api-Key], %s}
+`
+
+// lab runs servers on loopback.
+type lab struct {
+	dir       string
+	processes []*exec.Cmd
+}
+
+func newLab() (*lab, error) {
+	dir, err := os.MkdirTemp("", "tidegate-bench")
+	if err != nil || *binary != "" {
+		return &lab{dir: dir}, err
+	}
+	*binary = filepath.Join(dir, "tidegate.exe")
+	build := exec.Command("go", "build", "-C", "..", "-o", *binary, "./cmd/tidegate")
+	build.Stderr = os.Stderr
+	return &lab{dir: dir}, build.Run()
+}
+
+func (l *lab) close() {
+	for _, p := range l.processes {
+		_ = p.Process.Kill()
+		_ = p.Wait()
+	}
+	os.RemoveAll(l.dir)
+}
+
+// start returns the first address that a server logs.
+func (l *lab) start(program string, args ...string) (string, error) {
+	cmd := exec.Command(program, args...)
+	log, err := cmd.StderrPipe()
+	if err != nil {
+		return "", err
+	}
+	if err := cmd.Start(); err != nil {
+		return "", err
+	}
+	l.processes = append(l.processes, cmd)
+	lines, last := bufio.NewScanner(log), ""
+	for lines.Scan() {
+		last = lines.Text()
+		if _, addr, ok := strings.Cut(last, "addr="); ok {
+			go func() { _, _ = io.Copy(io.Discard, log) }()
+			return addr, nil
+		}
+	}
+	return "", fmt.Errorf("%s did not start: %s", program, last)
+}
+
+func (l *lab) startTidegate(rules string, args ...string) (string, error) {
+	file := filepath.Join(l.dir, fmt.Sprintf("%d.yaml", len(l.processes)))
+	if err := os.WriteFile(file, []byte(rules), 0o600); err != nil {
+		return "", err
+	}
+	return l.start(*binary, append(args, "--config", file, "--listen", anyPort)...)
+}
+
+// scenario is one line of the table.
+type scenario struct {
+	name, rules string
+	status      int
+}
+
+func (l *lab) compareCheck() error {
+	baseline, err := l.start(os.Args[0], "-role", "empty")
+	if err != nil {
+		return err
+	}
+	requests := make([][]byte, clients)
+	for i := range requests {
+		body := fmt.Sprintf(`{"attributes": {"ip": %q, "path": "/orders/7", "header.X-Api-Key": "key-%d"}, "cost": 1}`, clientAddr(i), i)
+		requests[i] = fmt.Appendf(nil, "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	}
+	return l.compare(baseline, requests, 75, []string{"serve"},
+		scenario{"/v1/check, one rule", fmt.Sprintf("rules: [{name: per-client, key: [ip], limit: %d/hour}]", plenty), http.StatusOK},
+		scenario{"/v1/check, one rule, refusing", "rules: [{name: per-client, key: [ip], limit: 0/hour}]", http.StatusTooManyRequests},
+		scenario{"/v1/check, three rules", fmt.Sprintf(threeRules, plenty, "limit: 1000000/min"), http.StatusOK},
+	)
+}
+
+func (l *lab) compareProxy() error {
+	upstream, err := l.start(os.Args[0], "-role", "upstream")
+	if err != nil {
+		return err
+	}
+	baseline, err := l.start(os.Args[0], "-role", "proxy", upstream)
+	if err != nil {
+		return err
+	}
+	requests := make([][]byte, clients)
+	for i := range requests {
+		requests[i] = fmt.Appendf(nil, "GET /orders/%d HTTP/1.1\r\nHost: localhost\r\nUser-Agent: bench\r\nAccept: */*\r\nX-Api-Key: key-%[1]d\r\n\r\n", i)
+	}
+	return l.compare(baseline, requests, 90, []string{"proxy", "--upstream", upstream},
+		scenario{"proxy, three rate limits", fmt.Sprintf(threeRules, plenty, "limit: 1000000/min"), http.StatusOK},
+		scenario{"proxy, two rate limits, and concurrency with a breaker", fmt.Sprintf(threeRules, plenty, "concurrency: 100, breaker: true"), http.StatusOK},
+	)
+}
+
+func (l *lab) compare(baseline string, requests [][]byte, target int, command []string, scenarios ...scenario) error {
+	base, err := connect(baseline, requests, http.StatusOK)
+	if err != nil {
+		return err
+	}
+	trials := []trial{base.round}
+	for _, s := range scenarios {
+		addr, err := l.startTidegate(s.rules, command...)
+		if err != nil {
+			return err
+		}
+		ours, err := connect(addr, requests, s.status)
+		if err != nil {
+			return err
+		}
+		trials = append(trials, ours.round)
+	}
+	rates, ratios, err := race(trials...)
+	if err != nil {
+		return err
+	}
+	for i, s := range scenarios {
+		fmt.Printf("| %s | %.0f | %.0f | %.0f%% | %d%% |\n", s.name, rates[0], rates[i+1], 100*ratios[i+1], target)
+	}
+	return nil
+}
