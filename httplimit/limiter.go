@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/attr"
@@ -63,16 +64,17 @@ func (g *limiterGate) admit(w http.ResponseWriter, r *http.Request) bool {
 		return false
 	}
 
-	status := policy.Status{
-		Rule: &g.rule, Limit: limit.Count, Window: limit.Per,
-		Remaining: verdict.Remaining, ResetAfter: verdict.ResetAfter, RetryAfter: verdict.RetryAfter,
-	}
+	var d policy.Decision
+	d.Limits = make([]policy.Status, 1)
+	status := &d.Limits[0]
+	status.Rule, status.Limit, status.Window = &g.rule, limit.Count, limit.Per
+	status.Remaining, status.ResetAfter = verdict.Remaining, verdict.ResetAfter
 	if verdict.Unavailable {
 		status.Reason = policy.StoreFailed
 	} else if !verdict.Allowed {
 		status.Reason = policy.OverLimit
 	}
-	d := policy.Decision{Outcome: status.Reason.Outcome(), RetryAfter: status.RetryAfter, Limits: []policy.Status{status}}
+	d.Outcome, d.RetryAfter = status.Reason.Outcome(), verdict.RetryAfter
 	g.headers.Set(w.Header(), &d)
 	if !verdict.Allowed {
 		g.refuse(w, r, &d)
@@ -82,6 +84,9 @@ func (g *limiterGate) admit(w http.ResponseWriter, r *http.Request) bool {
 
 // keyOf spells keys as a rule does, so a key cannot pose as the address of a client that has none.
 func (g *limiterGate) keyOf(r *http.Request) string {
+	if host, _, ok := strings.Cut(r.RemoteAddr, ":"); ok && g.key == nil && g.proxies.Trusted == nil && strings.Contains(host, ".") {
+		return host // An IPv4 peer is already spelled that way.
+	}
 	values, names := attr.Values{Addr: g.proxies.Client(attr.ParseAddr(r.RemoteAddr), r.Header)}, byAddress
 	if g.key != nil {
 		values.Pairs, names = []attr.Pair{{Value: g.key(r)}}, byKey

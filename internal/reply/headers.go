@@ -24,11 +24,11 @@ type Headers struct {
 // Set describes d in h. RateLimit-Policy lists every limit that applied and RateLimit the
 // tightest, each after what another limiter has already put there.
 func (o Headers) Set(h http.Header, d *policy.Decision) {
-	if d.RetryAfter > 0 {
-		h["Retry-After"] = []string{strconv.FormatInt(seconds(d.RetryAfter), 10)}
-	}
 	tightest := d.Tightest()
 	if tightest == nil || !hasQuota(tightest) {
+		if d.RetryAfter > 0 {
+			h.Set("Retry-After", strconv.FormatInt(seconds(d.RetryAfter), 10))
+		}
 		return
 	}
 	remaining, reset := tightest.Remaining, tightest.ResetAfter
@@ -36,25 +36,34 @@ func (o Headers) Set(h http.Header, d *policy.Decision) {
 		remaining, reset = 0, d.RetryAfter
 	}
 
-	// The two fields share one string and one slice, since this runs on every request.
+	// This runs on every request, so the fields share one string and one slice.
 	text := appendName(make([]byte, 0, 256), tightest.Rule.Name)
-	text = appendParam(text, ";r=", remaining)
+	text = appendInteger(append(text, ";r="...), remaining)
+	resetAt := len(text)
 	if reset > 0 {
-		text = appendParam(text, ";t=", seconds(reset))
+		resetAt += len(";t=")
+		text = appendInteger(append(text, ";t="...), seconds(reset))
 	}
-	split := len(text)
+	policyAt := len(text)
 	for i := range d.Limits {
 		if s := &d.Limits[i]; !s.Shadow && hasQuota(s) {
-			if len(text) > split {
+			if len(text) > policyAt {
 				text = append(text, ", "...)
 			}
 			text = appendPolicy(text, s)
 		}
 	}
-	both := string(text)
-	fields := []string{both[:split], both[split:]}
-	add(h, "Ratelimit", fields[:1:1])
-	add(h, "Ratelimit-Policy", fields[1:])
+	all := string(text)
+	fields := []string{all[:policyAt], all[policyAt:], all[resetAt:policyAt]}
+	if len(h) > 0 && h["Ratelimit"] != nil {
+		h.Add("Ratelimit", fields[0])
+		h.Add("Ratelimit-Policy", fields[1])
+	} else {
+		h["Ratelimit"], h["Ratelimit-Policy"] = fields[0:1:1], fields[1:2:2]
+	}
+	if d.RetryAfter > 0 {
+		h["Retry-After"] = fields[2:]
+	}
 
 	if o.XRateLimit {
 		h.Set("X-Ratelimit-Limit", strconv.FormatInt(tightest.Limit, 10))
@@ -63,20 +72,13 @@ func (o Headers) Set(h http.Header, d *policy.Decision) {
 	}
 }
 
-func add(h http.Header, key string, value []string) {
-	if earlier := h[key]; earlier != nil {
-		value = append(earlier, value...)
-	}
-	h[key] = value
-}
-
 // hasQuota is false for a rule that is only a breaker or a ban.
 func hasQuota(s *policy.Status) bool { return s.Window > 0 || s.Limit > 0 }
 
 func appendPolicy(dst []byte, s *policy.Status) []byte {
-	dst = appendName(dst, s.Rule.Name)
+	dst = append(appendName(dst, s.Rule.Name), ";q="...)
 	if s.Window == 0 {
-		return append(appendParam(dst, ";q=", s.Limit), `;qu="concurrent-requests"`...)
+		return append(appendInteger(dst, s.Limit), `;qu="concurrent-requests"`...)
 	}
 	// A window is written in whole seconds, so 10 in 100 ms becomes 100 in 1 s.
 	quota, window := s.Limit, seconds(s.Window)
@@ -85,15 +87,15 @@ func appendPolicy(dst []byte, s *policy.Status) []byte {
 		scaled, _ := bits.Div64(hi, lo, uint64(s.Window))
 		quota = int64(scaled)
 	}
-	dst = appendParam(appendParam(dst, ";q=", quota), ";w=", window)
+	dst = appendInteger(append(appendInteger(dst, quota), ";w="...), window)
 	if unit := s.Rule.CostName; unit != "" {
 		dst = appendName(append(dst, ";tidegate-unit="...), unit)
 	}
 	return dst
 }
 
-func appendParam(dst []byte, prefix string, n int64) []byte {
-	return strconv.AppendInt(append(dst, prefix...), min(n, maxInteger), 10)
+func appendInteger(dst []byte, n int64) []byte {
+	return strconv.AppendInt(dst, min(n, maxInteger), 10)
 }
 
 // appendName writes a structured field's string, which holds only printable ASCII.

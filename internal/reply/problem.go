@@ -4,48 +4,56 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strconv"
+	"sync"
 
 	"github.com/tidegate/tidegate/policy"
 )
 
 const problemTypes = "https://iana.org/assignments/http-problem-types#"
 
-// problem is an RFC 9457 problem. Without a Type, its Title is the status's text.
-type problem struct {
-	Type     string   `json:"type,omitempty"`
-	Title    string   `json:"title"`
-	Status   int      `json:"status"`
-	Detail   string   `json:"detail,omitempty"`
-	Violated []string `json:"violated-policies,omitempty"`
-}
+var (
+	problemType = []string{"application/problem+json"}
+	noStore     = []string{"no-store"}
+	bodies      = sync.Pool{New: func() any { return new([512]byte) }}
+)
 
-var refusals = [...]problem{
-	policy.Limited:     {Type: problemTypes + "quota-exceeded", Title: "Quota exceeded"},
-	policy.Unavailable: {Type: problemTypes + "temporary-reduced-capacity", Title: "Temporarily reduced capacity"},
-	policy.Banned:      {Type: problemTypes + "abnormal-usage-detected", Title: "Abnormal usage detected"},
-	policy.Denied:      {Title: "Forbidden"},
+// refusals begin the problem (RFC 9457) for each outcome. A flood is mostly refusals,
+// so they are put together from text instead of by reflection.
+var refusals = [...]string{
+	policy.Limited:     `{"type":"` + problemTypes + `quota-exceeded","title":"Quota exceeded","status":429`,
+	policy.Unavailable: `{"type":"` + problemTypes + `temporary-reduced-capacity","title":"Temporarily reduced capacity","status":503`,
+	policy.Banned:      `{"type":"` + problemTypes + `abnormal-usage-detected","title":"Abnormal usage detected","status":429`,
 }
 
 // Refusal writes the status and the problem for d, which was refused. Call [Headers.Set] first.
 func Refusal(w http.ResponseWriter, d *policy.Decision) {
-	p := refusals[d.Outcome]
-	p.Status = d.Outcome.HTTPStatus()
-	if d.RetryAfter > 0 {
-		p.Detail = "Try again in " + strconv.FormatInt(seconds(d.RetryAfter), 10) + " s."
+	if d.Outcome == policy.Denied {
+		Problem(w, http.StatusForbidden, "")
+		return
 	}
+	buf := bodies.Get().(*[512]byte)
+	defer bodies.Put(buf)
+	body := append(append(buf[:0], refusals[d.Outcome]...), `,"violated-policies":[`...)
+	start := len(body)
 	for i := range d.Limits {
 		if s := &d.Limits[i]; s.Refused() && !s.Shadow {
-			p.Violated = append(p.Violated, s.Rule.Name)
+			if len(body) > start {
+				body = append(body, ',')
+			}
+			body = appendName(body, s.Rule.Name) // A structured field's string is a JSON string too.
 		}
 	}
-	p.write(w)
+	write(w, d.Outcome.HTTPStatus(), append(body, "]}\n"...))
 }
 
 // Problem answers with an error status. The client reads detail, so it must hold no secret.
 func Problem(w http.ResponseWriter, status int, detail string) {
-	p := problem{Title: http.StatusText(status), Status: status, Detail: detail}
-	p.write(w)
+	body, _ := json.Marshal(struct { // Strings and numbers always encode.
+		Title  string `json:"title"`
+		Status int    `json:"status"`
+		Detail string `json:"detail,omitempty"`
+	}{http.StatusText(status), status, detail})
+	write(w, status, append(body, '\n'))
 }
 
 // Error answers a request that could not be decided.
@@ -61,12 +69,12 @@ func Error(w http.ResponseWriter, err error) {
 	Problem(w, http.StatusServiceUnavailable, "The request ended before it was decided.")
 }
 
-func (p *problem) write(w http.ResponseWriter) {
-	body, _ := json.Marshal(p) // Strings and numbers always encode.
-	body = append(body, '\n')
-	values := []string{"application/problem+json", "no-store", strconv.Itoa(len(body))}
+func write(w http.ResponseWriter, status int, body []byte) {
 	h := w.Header()
-	h["Content-Type"], h["Cache-Control"], h["Content-Length"] = values[0:1:1], values[1:2:2], values[2:]
-	w.WriteHeader(p.Status)
+	h["Content-Type"] = problemType
+	if status != http.StatusTooManyRequests { // which caches are already forbidden to keep
+		h["Cache-Control"] = noStore
+	}
+	w.WriteHeader(status)
 	_, _ = w.Write(body) // A client that has gone needs no answer.
 }

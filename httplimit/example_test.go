@@ -1,0 +1,55 @@
+package httplimit_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/httplimit"
+	"github.com/tidegate/tidegate/policy"
+)
+
+func ExampleNew() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})
+
+	lim, err := tidegate.New(tidegate.Limit{Count: 2, Per: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler := httplimit.New(lim)(mux)
+
+	for range 3 {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		fmt.Println(w.Code, w.Header().Get("RateLimit-Policy"))
+	}
+	// Output:
+	// 200 "default";q=2;w=60
+	// 200 "default";q=2;w=60
+	// 429 "default";q=2;w=60
+}
+
+func ExampleFromPolicy() {
+	mux := http.NewServeMux()
+	signedInUser := func(*http.Request) string { return "42" }
+	bestsellers := http.FileServer(http.Dir("static"))
+
+	p, err := policy.Load("rules.yaml")
+	if err != nil {
+		log.Fatal(err)
+	}
+	limit, err := httplimit.FromPolicy(p,
+		httplimit.WithAttributes(func(r *http.Request) []policy.Attr {
+			return []policy.Attr{{Name: "user", Value: signedInUser(r)}}
+		}),
+		httplimit.WithFallback("bestsellers", bestsellers),
+	)
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Fatal(http.ListenAndServe("127.0.0.1:3000", limit(mux)))
+}
