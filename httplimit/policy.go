@@ -96,6 +96,7 @@ func (g *policyGate) describe(r *http.Request) policy.Request {
 	}
 	if g.cost != nil {
 		req.Cost = g.cost(r)
+		req.Free = req.Cost == 0
 	}
 	if g.namedCosts != nil {
 		req.Costs = g.namedCosts(r)

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// longStream is how long after its first flush a response counts as a stream.
-	longStream = time.Second
+	// streamAfter is how long after its first flush a response counts as a stream.
+	streamAfter = time.Second
 	// slowClient is how long a client may keep the handler waiting before the duration is the
 	// client's doing. Such a sample would let a stranger open the breaker for everyone.
 	slowClient = 50 * time.Millisecond
@@ -61,22 +61,19 @@ func (w *watcher) report(ended error, panicked bool) {
 	switch {
 	case cancelled && (result.Failed || w.status >= http.StatusBadRequest):
 		result = policy.Result{Ignore: true} // The client's leaving is the likely cause.
-	case !result.Failed && (cancelled || w.isLongStream() || w.blocked.Load() > int64(slowClient)):
-		w.discountDuration()
+	case !result.Failed && w.status < http.StatusInternalServerError:
+		longStream := !w.flushed.IsZero() && time.Since(w.flushed) > streamAfter
+		result.Ignore = cancelled || longStream || w.blocked.Load() > int64(slowClient)
 	}
 	w.decision.Done(result)
 	w.decision = nil
 }
 
-// discountDuration keeps a response's duration from being held against the service.
-func (w *watcher) discountDuration() {
+// beginStream reports at once a response that may never end.
+func (w *watcher) beginStream() {
 	if w.decision != nil && w.status < http.StatusInternalServerError {
 		w.decision.Stream()
 	}
-}
-
-func (w *watcher) isLongStream() bool {
-	return !w.flushed.IsZero() && time.Since(w.flushed) > longStream
 }
 
 func (w *watcher) noteStatus(status int) {
@@ -86,7 +83,7 @@ func (w *watcher) noteStatus(status int) {
 	w.status = status
 	if strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream") {
 		w.recording = nil
-		w.discountDuration()
+		w.beginStream()
 	}
 	w.recording.Begin(status, w.Header())
 }
@@ -118,8 +115,6 @@ func (w *watcher) FlushError() error {
 	now := time.Now()
 	if w.flushed.IsZero() {
 		w.flushed = now
-	} else if w.isLongStream() {
-		w.discountDuration()
 	}
 	defer w.addBlocked(now)
 	return http.NewResponseController(w.ResponseWriter).Flush()
@@ -130,7 +125,7 @@ func (w *watcher) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
 		w.hijacked = true
-		w.discountDuration()
+		w.beginStream()
 	}
 	return conn, buffered, err
 }
