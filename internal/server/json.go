@@ -36,7 +36,7 @@ func ReadJSON(w http.ResponseWriter, r *http.Request, v any) bool {
 	if r.ContentLength <= maxBodyBytes {
 		_, err = buf.ReadFrom(io.LimitReader(r.Body, maxBodyBytes+1))
 	}
-	body := bytes.TrimSpace(bytes.TrimPrefix(buf.Bytes(), []byte("\ufeff")))
+	body := bytes.TrimPrefix(buf.Bytes(), []byte("\ufeff"))
 	switch {
 	case r.ContentLength > maxBodyBytes || buf.Len() > maxBodyBytes:
 		reply.Problem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", maxBodyBytes))
@@ -44,7 +44,7 @@ func ReadJSON(w http.ResponseWriter, r *http.Request, v any) bool {
 		reply.Problem(w, http.StatusRequestTimeout, "the body did not arrive in time")
 	case err != nil:
 		reply.Problem(w, http.StatusBadRequest, "the body is cut short or wrongly framed")
-	case !bytes.HasPrefix(body, []byte("{")):
+	case jsontext.Value(body).Kind() != '{':
 		reply.Problem(w, http.StatusBadRequest, "the body must be a JSON object, in UTF-8")
 	default:
 		if err = json.Unmarshal(body, v, strictly); err == nil {
@@ -61,7 +61,7 @@ func explain(err error) string {
 		if errors.Is(err, jsontext.ErrDuplicateName) {
 			return fmt.Sprintf("%s is given twice", fieldName(syntax.JSONPointer))
 		}
-		return fmt.Sprintf("malformed JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
+		return fmt.Sprintf("malformed JSON at byte %d: %.100v", syntax.ByteOffset, syntax.Err)
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	switch {
