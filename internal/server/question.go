@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tidegate/tidegate/internal/algo"
@@ -20,7 +21,7 @@ type question struct {
 }
 
 func (q *question) request() policy.Request {
-	return policy.Request{Attrs: q.Attributes, Cost: q.Cost.value, Costs: q.Costs}
+	return policy.Request{Attrs: q.Attributes, Cost: q.Cost.value, Free: q.Cost.given && q.Cost.value == 0, Costs: q.Costs}
 }
 
 // attributes is a JSON object of strings. A number or a boolean stands for its text, and null for none.
@@ -46,7 +47,7 @@ type costs []policy.Cost
 func (c *costs) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return readMembers(dec, func(name string) error {
 		var n amount
-		err := n.UnmarshalJSONFrom(dec)
+		err := json.UnmarshalDecode(dec, &n)
 		if n.given {
 			*c = append(*c, policy.Cost{Name: name, Amount: n.value})
 		}
