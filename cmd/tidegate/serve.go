@@ -1,17 +1,20 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tidegate/tidegate/internal/reply"
 	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/internal/store"
 	"github.com/tidegate/tidegate/policy"
 )
 
 type serveFlags struct {
 	nodeFlags
+	forwardAuth bool
 }
 
 func newServeCommand() *cobra.Command {
@@ -33,6 +36,7 @@ func newServeCommand() *cobra.Command {
 		},
 	}
 	flags.register(cmd.Flags())
+	cmd.Flags().BoolVar(&flags.forwardAuth, "forward-auth", false, "also answer nginx, Caddy and Traefik; needs trusted proxies")
 	flags.envoy.register(cmd.Flags())
 	return cmd
 }
@@ -46,7 +50,13 @@ func (f *serveFlags) listenAPI(n *node) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", server.Healthz)
 	api := &server.API{Policy: n.policy, Headers: reply.Headers{XRateLimit: f.xRateLimit}}
+	api.Fleet, _ = n.store.(store.Slots)
 	api.Register(mux)
+	if f.forwardAuth {
+		if err := api.RegisterForwardAuth(mux, n.log); err != nil {
+			return fmt.Errorf("--forward-auth: %w", err)
+		}
+	}
 	if err := n.listenEnvoy(mux); err != nil {
 		return err
 	}

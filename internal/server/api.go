@@ -1,11 +1,13 @@
 package server
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/internal/store"
 	"github.com/tidegate/tidegate/policy"
 )
 
@@ -13,16 +15,26 @@ import (
 type API struct {
 	Policy  *policy.Policy
 	Headers reply.Headers
+	// Fleet is the store of fleet-wide slots, if there is one.
+	Fleet store.Slots
+
+	slots slotTable
 }
 
 // Register adds the API's routes to mux.
 func (a *API) Register(mux *http.ServeMux) {
 	mux.HandleFunc("POST /v1/check", a.check)
+	mux.HandleFunc("POST /v1/peek", a.peek)
+	mux.HandleFunc("POST /v1/reserve", a.reserve)
+	mux.HandleFunc("POST /v1/settle", a.settle)
+	mux.HandleFunc("POST /v1/acquire", a.acquire)
+	mux.HandleFunc("POST /v1/release", a.release)
 }
 
 // call is the working memory of one request, kept for the next.
 type call struct {
 	question question
+	request  policy.Request
 	decision policy.Decision
 	answer   answer
 }
@@ -30,22 +42,30 @@ type call struct {
 var calls = sync.Pool{New: func() any { return new(call) }}
 
 func (a *API) check(w http.ResponseWriter, r *http.Request) {
+	a.ask(w, r, func(ctx context.Context, c *call) error { return a.Policy.Decide(ctx, &c.request, &c.decision) })
+}
+
+// ask reads a question, has decide fill in the call's decision, and answers with it.
+func (a *API) ask(w http.ResponseWriter, r *http.Request, decide func(context.Context, *call) error) {
 	c := calls.Get().(*call)
 	defer calls.Put(c)
 	c.question = question{Attributes: c.question.Attributes[:0], Costs: c.question.Costs[:0]}
 	if !ReadJSON(w, r, &c.question) {
 		return
 	}
-	req, d := c.question.request(), &c.decision
-	if err := a.Policy.Decide(r.Context(), &req, d); err != nil {
+	ctx, cancel := c.question.bound(r.Context())
+	defer cancel()
+	c.request, c.answer = c.question.request(), answer{Limits: c.answer.Limits}
+	if err := decide(ctx, c); err != nil {
 		reply.Error(w, err)
 		return
 	}
-	c.answer.describe(d)
+	d := &c.decision
 	if d.NeedsDone() {
 		c.answer.Unenforced = needingDone(d)
 		d.Done(policy.Result{Ignore: true})
 	}
+	c.answer.describe(d)
 	a.Headers.Set(w.Header(), d)
 	WriteJSON(w, d.Outcome.HTTPStatus(), &c.answer)
 }
@@ -58,6 +78,9 @@ type answer struct {
 	Limits       []limitStatus `json:"limits"`
 	// Unenforced names the rules that apply but need to see the response, which a check cannot.
 	Unenforced []string `json:"unenforced,omitzero"`
+	// Ticket is for /v1/settle and Slot for /v1/release.
+	Ticket string `json:"ticket,omitzero"`
+	Slot   string `json:"slot,omitzero"`
 }
 
 type limitStatus struct {
@@ -70,7 +93,7 @@ type limitStatus struct {
 }
 
 func (a *answer) describe(d *policy.Decision) {
-	*a = answer{Allowed: d.Allowed(), Degraded: d.Degraded, RetryAfterMS: milliseconds(d.RetryAfter), Limits: a.Limits[:0]}
+	a.Allowed, a.Degraded, a.RetryAfterMS, a.Limits = d.Allowed(), d.Degraded, milliseconds(d.RetryAfter), a.Limits[:0]
 	for i := range d.Limits {
 		if s := &d.Limits[i]; !s.Shadow {
 			a.Limits = append(a.Limits, limitStatus{s.Rule.Name, s.Limit, s.Remaining, milliseconds(s.ResetAfter), s.Reason.String()})

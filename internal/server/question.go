@@ -1,10 +1,12 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,6 +20,15 @@ type question struct {
 	Attributes attributes `json:"attributes"`
 	Cost       amount     `json:"cost"`
 	Costs      costs      `json:"costs"`
+	TimeoutMS  amount     `json:"timeout_ms"`
+}
+
+// bound tells queues how long the caller will wait, so that they refuse instead of outlasting it.
+func (q *question) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if q.TimeoutMS.value == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, time.Duration(q.TimeoutMS.value)*time.Millisecond)
 }
 
 func (q *question) request() policy.Request {

@@ -1,0 +1,120 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// maxGatewayWait is less than the timeouts of Traefik and of examples/nginx. A longer wait would
+// turn into an error or, where the gateway fails open, into a pass.
+const maxGatewayWait = 10 * time.Second
+
+// forwardAuth answers a gateway that asks about a request before it passes it on.
+type forwardAuth struct {
+	*API
+	log        *slog.Logger
+	lastWarned atomic.Int64 // in Unix minutes
+}
+
+// RegisterForwardAuth adds the gateways' routes to mux. It fails if they cannot enforce one of the
+// rules, and from then on a reload that brings such a rule fails too.
+func (a *API) RegisterForwardAuth(mux *http.ServeMux, log *slog.Logger) error {
+	if len(a.Policy.TrustedProxies()) == 0 {
+		return errors.New("no gateway is trusted: give its address in --trusted-proxies or the file's trusted_proxies")
+	}
+	if err := a.Policy.Require(gatewayCanEnforce); err != nil {
+		return err
+	}
+	f := &forwardAuth{API: a, log: log}
+	mux.Handle("/v1/forward-auth", f)
+	mux.HandleFunc("/v1/auth-request", func(w http.ResponseWriter, r *http.Request) { f.ServeHTTP(nginxWriter{w}, r) })
+	return nil
+}
+
+func gatewayCanEnforce(rule *policy.Rule) error {
+	switch {
+	case rule.NeedsDone:
+		return errors.New("a gateway never tells how a response ended, which concurrency, breaker and refund_on need; tidegate proxy can enforce them")
+	case rule.Fallback != nil:
+		return errors.New("a gateway cannot be given a fallback to serve; tidegate proxy can serve it")
+	case rule.CostName != "":
+		return fmt.Errorf("a gateway does not supply the cost %q; callers of the JSON API can, to a server of their own", rule.CostName)
+	case rule.MaxWait > maxGatewayWait:
+		return fmt.Errorf("a gateway would time out during a wait of %v; the most is %v", rule.MaxWait, maxGatewayWait)
+	}
+	for _, name := range rule.Attributes {
+		if attr.ParseName(name).Kind == attr.Custom {
+			return fmt.Errorf("a gateway does not supply the attribute %q; have it set a header, and use header.NAME", name)
+		}
+	}
+	return nil
+}
+
+// ServeHTTP takes the client's address, method, host and URI from the X-Forwarded family alone,
+// since every gateway lets the client set some other. The check's own URL may carry the client's
+// query, so that is not read either.
+func (f *forwardAuth) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	peer := attr.ParseAddr(r.RemoteAddr)
+	proxies := attr.Proxies{Trusted: f.Policy.TrustedProxies(), Header: "X-Forwarded-For"}
+	if !proxies.Trusts(peer) {
+		f.misconfigured(w, http.StatusForbidden, peer.String()+" is not a trusted proxy")
+		return
+	}
+	h := r.Header
+	method, host, uri := h["X-Forwarded-Method"], h["X-Forwarded-Host"], h["X-Forwarded-Uri"]
+	if len(method) != 1 || len(host) > 1 || len(uri) != 1 || h[proxies.Header] == nil {
+		f.misconfigured(w, http.StatusBadRequest, "the gateway must set X-Forwarded-For and one each of X-Forwarded-Method, -Host and -Uri")
+		return
+	}
+	req := policy.Request{Addr: proxies.Client(peer, h), Method: method[0], Path: uri[0], Header: h}
+	if host != nil { // HTTP/1.0 has none
+		req.Host = host[0]
+	}
+
+	c := calls.Get().(*call)
+	defer calls.Put(c)
+	d := &c.decision
+	if err := f.Policy.Decide(r.Context(), &req, d); err != nil {
+		reply.Error(w, err)
+		return
+	}
+	f.Headers.Set(w.Header(), d)
+	if !d.Allowed() {
+		reply.Refusal(w, d)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// misconfigured also logs the cause, once a minute, because nginx shows it to nobody.
+func (f *forwardAuth) misconfigured(w http.ResponseWriter, status int, cause string) {
+	if minute := time.Now().Unix() / 60; f.lastWarned.Swap(minute) != minute {
+		f.log.Warn("refusing forward auth", "cause", cause)
+	}
+	reply.Problem(w, status, cause)
+}
+
+// nginxWriter answers as auth_request requires. nginx makes a 500 of any refusal but 401 and 403,
+// so the real status goes in a header. It reads no body, and would close the connection over one.
+type nginxWriter struct{ http.ResponseWriter }
+
+func (w nginxWriter) WriteHeader(status int) {
+	if status != http.StatusNoContent {
+		w.Header()["Tidegate-Status"] = []string{strconv.Itoa(status)}
+		delete(w.Header(), "Content-Length")
+		delete(w.Header(), "Content-Type")
+		status = http.StatusForbidden
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (nginxWriter) Write(body []byte) (int, error) { return len(body), nil }

@@ -1,0 +1,99 @@
+package server
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate/policy"
+)
+
+const maxSlots = 100_000
+
+// slotTable keeps the decisions of work that goes on elsewhere. The zero value is empty.
+type slotTable struct {
+	mu   sync.Mutex
+	name string
+	held map[string]heldSlot
+}
+
+type heldSlot struct {
+	decision *policy.Decision
+	expiry   *time.Timer
+}
+
+// node returns a name that no other process has.
+func (t *slotTable) node() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.name == "" {
+		t.name, t.held = rand.Text(), map[string]heldSlot{}
+	}
+	return t.name
+}
+
+func (t *slotTable) full() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.held) >= maxSlots
+}
+
+// hold takes over an allowed decision, and ends it after life unless its holder has by then.
+func (t *slotTable) hold(d *policy.Decision, life time.Duration) slotToken {
+	token := slotToken{Node: t.node(), ID: rand.Text()}
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		token.Local = token.Local || !s.Shadow && s.Rule.NeedsDone
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A holder that vanished says nothing about the service, and earns no refund.
+	t.held[token.ID] = heldSlot{d, time.AfterFunc(life, func() { t.end(token.ID, policy.Result{Ignore: true}) })}
+	return token
+}
+
+// end reports whether the slot was still held.
+func (t *slotTable) end(id string, result policy.Result) bool {
+	t.mu.Lock()
+	slot, held := t.held[id]
+	delete(t.held, id)
+	t.mu.Unlock()
+	if held {
+		slot.expiry.Stop()
+		slot.decision.Done(result)
+	}
+	return held
+}
+
+// slotToken names a slot. Its JSON, after slotVersion, is what callers hold.
+type slotToken struct {
+	Node string `json:"node"`
+	ID   string `json:"id"`
+	// Local says that some of what it holds can be freed only by Node.
+	Local bool        `json:"local,omitempty"`
+	Fleet []fleetSlot `json:"fleet,omitempty"`
+}
+
+// fleetSlot is a store's slot, with a key that JSON can carry.
+type fleetSlot struct {
+	Name string `json:"n"`
+	Key  []byte `json:"k"`
+	ID   string `json:"id"`
+}
+
+const slotVersion = "s1."
+
+func (t slotToken) String() string {
+	text, _ := json.Marshal(t) // Strings and bytes always encode.
+	return slotVersion + base64.RawURLEncoding.EncodeToString(text)
+}
+
+func parseSlotToken(text string) (t slotToken, ok bool) {
+	encoded, ok := strings.CutPrefix(text, slotVersion)
+	data, err := base64.RawURLEncoding.DecodeString(encoded)
+	ok = ok && err == nil && json.Unmarshal(data, &t) == nil
+	return t, ok && t.Node != "" && t.ID != "" && len(t.Fleet) <= policy.MaxLimits
+}
