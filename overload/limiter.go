@@ -21,6 +21,7 @@ const unlimited = math.MaxInt
 // does. Neither allocates when a slot is free.
 type Limiter struct {
 	inFlight atomic.Int64
+	_        [56]byte // every call writes inFlight, and only reads what follows
 	queued   atomic.Int64
 	// Below lockFree in flight, a slot is taken without the lock or the clock.
 	// It stops one short of a fixed limit, so that a limiter that fills up

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	poolWorkers = 16
+	poolWorkers = 50
 	poolTime    = 20 * time.Millisecond
 	cpuRounds   = 80_000 // a few milliseconds
 )

@@ -8,11 +8,8 @@ type baseline struct {
 	throughput float64 // of the last window, until warm
 }
 
-func (b *baseline) learn(w *window) {
-	const (
-		fallTime = 0.5 // seconds; a queue never makes work faster, so trust a fall
-		riseTime = 60
-	)
+func (b *baseline) learn(w *window, noise float64) {
+	const quickly, slowly = 1, 60 // seconds
 	if w.succeeded < fewestSamples {
 		return
 	}
@@ -25,12 +22,12 @@ func (b *baseline) learn(w *window) {
 		}
 		return
 	}
-	over := fallTime
-	if latency > b.latency {
-		over = riseTime
+	over := float64(slowly)
+	// A queue never makes work faster, nor does it leave most work prompt.
+	if latency*(1+2*noise) < b.latency || latency > slowFactor*b.latency && w.promptShare() > 0.8 {
+		over = quickly
 	}
-	weight := min(w.length()/over, 0.25)
-	b.latency += (min(latency, slowFactor*b.latency) - b.latency) * weight
+	b.latency += (min(latency, slowFactor*b.latency) - b.latency) * min(w.length()/over, 0.25)
 }
 
 func (b *baseline) set(w *window) { b.latency, b.warm = w.latency(), true }

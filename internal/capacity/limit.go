@@ -42,18 +42,23 @@ type Limit struct {
 	memory memoryCap
 	value  int
 
-	window      window
-	settling    bool // the window still holds work admitted under a higher limit
-	lastDone    float64
-	lastLatency float64
-	spread      spread
+	window   window
+	settling bool // the window still holds work admitted under a higher limit
+	lastDone float64
+	spread   spread
 
 	watch watch
 	base  baseline
 	best  recentBest
 	short int // windows in a row with throughput far below the best
 
+	// Where one slot keeps the service busy, a second only doubles the latency.
+	// It is offered now and then, and withdrawn as soon as anything waits.
+	oneSuffices bool
+	oneUntil    float64
+
 	probeStart, nextProbe float64
+	probedFrom            float64 // the latency before the probe
 	calm                  streak
 }
 
@@ -105,6 +110,10 @@ func (l *Limit) Finished(at time.Duration, inFlight int, s Sample) {
 		return // a straggler from long before, which says nothing about the probe
 	}
 	w.add(s, l.base.latency)
+	if l.phase == holding && l.oneSuffices && l.target > 1 && s.Latency.Seconds() > 1.5*l.base.latency {
+		l.target, l.oneUntil = 1, now+probeInterval
+		l.publish()
+	}
 
 	switch {
 	case l.settling:
@@ -130,20 +139,20 @@ func (l *Limit) judge(w *window, pressure Pressure) {
 	case holding:
 		l.held(w, pressure)
 	}
-	l.lastLatency = w.latency()
 	l.memory.follow(w, pressure)
 	l.publish()
 }
 
 func (l *Limit) watched(w *window, pressure Pressure) {
-	l.base.learn(w)
+	l.base.learn(w, l.spread.noise(w))
 	if !l.base.exceeded(w) && w.ended >= w.arrivals {
 		l.learnOther(w) // a growing backlog is unexplained too
 	}
 	switch l.watch.judge(w, &l.base, pressure) {
 	case overloaded:
 		l.best.reset(w.throughput())
-		l.probe(w, max(probeDepth*l.atOnce(), w.meanInFlight()/64))
+		l.probe(w, max(probeDepth*l.atOnce(), w.meanInFlight()/16))
+		l.probedFrom = math.Inf(1) // measured latency lags a growing queue
 	case suspect:
 		// If the work has merely become slower, a shallow probe shows it at little cost.
 		l.best.reset(w.throughput())
@@ -153,7 +162,7 @@ func (l *Limit) watched(w *window, pressure Pressure) {
 }
 
 func (l *Limit) probe(w *window, target float64) {
-	l.probeStart = w.end
+	l.probeStart, l.probedFrom = w.end, w.latency()
 	l.phase, l.settling, l.target = probing, true, max(target+0.25, 1)
 }
 
@@ -178,12 +187,12 @@ func (l *Limit) stillQueueing(w *window) bool {
 	switch {
 	case w.collapsed():
 		return true
-	case w.turnedAway == 0 || w.latency() > 0.9*l.lastLatency:
+	case w.turnedAway == 0 || w.latency() > 0.9*l.probedFrom:
 		return false
 	}
 	// Throughput also falls when work that bypasses the queue is shed, so a
 	// latency that is far above the base and falling fast is not believed yet.
-	return w.throughput() > 0.9*l.best.value() || w.latency() > 1.5*l.base.latency && w.latency() < 0.7*l.lastLatency
+	return w.throughput() > 0.9*l.best.value() || w.latency() > 1.5*l.base.latency && w.latency() < 0.7*l.probedFrom
 }
 
 func (l *Limit) held(w *window, pressure Pressure) {
@@ -225,6 +234,11 @@ func (l *Limit) hold(w *window, pressure Pressure) {
 	}
 	// A limit set by noisy figures errs on the high side.
 	l.target = (gain+l.spread.noise(w))*l.atOnce() + 0.5
+	entering := w.peak == 1 && w.succeeded > 0 && w.spread() < 0.1
+	l.oneSuffices = (l.oneSuffices || entering) && w.meanInFlight() > 0.93 && w.meanInFlight() < 1.3
+	if l.oneSuffices && w.end < l.oneUntil {
+		l.target = 1
+	}
 }
 
 // atOnce is how much work the service does at once without queueing any.

@@ -13,6 +13,7 @@ type Rate struct {
 
 	window, last window
 	base         baseline
+	spread       spread
 	slow         streak
 	cutAt        float64
 	cutFrom      float64 // the throughput before the last cut of this slow spell
@@ -46,7 +47,8 @@ func (r *Rate) judge(w *window, pressure Pressure) {
 		cut   = 0.8
 		climb = 0.15 // a second
 	)
-	r.base.learn(w)
+	r.spread.learn(w)
+	r.base.learn(w, r.spread.noise(w))
 	r.slow.extend(w, r.base.exceeded(w) && w.promptShare() < 0.1)
 	// In a queue, latency grows each second by the share of arrivals that is too much.
 	excess := (w.latency() - r.last.latency()) / w.length()

@@ -14,7 +14,7 @@ func (s *spread) learn(w *window) {
 	if w.succeeded < fewestSamples {
 		return
 	}
-	seen := spread(min(float64(w.succeeded)*w.sumSq/(w.sum*w.sum)-1, widest))
+	seen := min(w.spread(), widest)
 	if seen > *s {
 		*s += (seen - *s) / 2
 	} else {

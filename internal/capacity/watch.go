@@ -23,9 +23,10 @@ const (
 // watch tells overload from what only looks like it: a burst, a shift towards
 // slow endpoints, or more traffic at the same latency.
 type watch struct {
-	growing  streak // slow windows, each with a larger backlog than the last
+	growing  streak // slow windows in which the backlog keeps setting records
 	standing streak // windows with a backlog and hardly any prompt work
-	backlog  int    // in the last window
+	record   int    // the largest backlog of the growing streak
+	recordAt float64
 }
 
 // streak is a run of windows.
@@ -51,23 +52,26 @@ func (s *streak) lasted(length float64, w *window) bool {
 
 func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
 	slow := base.exceeded(w) && w.trough >= leastBacklog
-	t.growing.extend(w, slow && w.trough > t.backlog)
+	// Arrivals come in batches, so a growing backlog does not grow in every window.
+	grew := t.growing.windows == 0 || w.peak > t.record
+	if grew {
+		t.record, t.recordAt = w.peak, w.end
+	}
+	t.growing.extend(w, slow && w.end-t.recordAt < burstTime)
 	t.standing.extend(w, slow && w.promptShare() < 0.1)
-	t.backlog = w.trough
 
-	growingFor, standingFor := burstTime, float64(doubtTime)
-	if w.promptShare() > 0.2 {
-		growingFor = doubtTime
-	}
+	standingFor := float64(doubtTime)
 	if pressure.cpuBound() || w.collapsed() {
-		growingFor, standingFor = burstTime, burstTime
+		standingFor = burstTime
 	}
+	// While some work stays prompt, the rest may just be slow endpoints.
+	sustained := t.growing.lasted(doubtTime, w) || t.growing.lasted(burstTime, w) && t.standing.lasted(burstTime, w)
 	switch {
-	case t.growing.lasted(growingFor, w) && queueGrew(&t.growing.first, w),
+	case grew && sustained && queueGrew(&t.growing.first, w),
 		t.standing.lasted(standingFor, w) && w.collapsed(),
 		slow && w.turnedAway > 0:
 		return overloaded
-	case t.standing.lasted(standingFor, w) && t.growing.windows < 3:
+	case t.standing.lasted(standingFor, w) && !t.growing.lasted(standingFor/2, w):
 		return suspect
 	}
 	return healthy

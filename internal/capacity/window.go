@@ -64,6 +64,9 @@ func (w *window) meanInFlight() float64 { return w.area / w.length() }
 // latency is a mean, which is what Little's law holds for.
 func (w *window) latency() float64 { return w.sum / float64(max(w.succeeded, 1)) }
 
+// spread needs at least one success.
+func (w *window) spread() spread { return spread(float64(w.succeeded)*w.sumSq/(w.sum*w.sum) - 1) }
+
 // unexplained is the work in flight that successes do not account for: calls
 // that will be cancelled, will fail, or are stuck.
 func (w *window) unexplained() float64 { return max(w.area-w.sum, 0) / w.length() }
