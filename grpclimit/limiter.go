@@ -1,0 +1,27 @@
+package grpclimit
+
+import (
+	"context"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/single"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// New returns interceptors that apply lim to each client address, or to each key of [WithKey].
+// A leaky bucket makes calls wait for their turn, within their deadline; any other limit answers at once.
+func New(lim *tidegate.Limiter, opts ...LimiterOption) *Interceptors {
+	var o options
+	for _, opt := range opts {
+		opt.forLimiter(&o)
+	}
+	rule, proxies := single.New(lim, o.key != nil), attr.Proxies{Trusted: o.proxies, Header: "X-Forwarded-For"}
+	return &Interceptors{func(ctx context.Context, call Call, d *policy.Decision) error {
+		client := peerAddr(ctx)
+		if proxies.Trusts(client) {
+			client = proxies.Client(client, header(ctx))
+		}
+		return rule.Decide(ctx, client, supplied(ctx, call, o.key, ""), supplied(ctx, call, o.cost, 1), d)
+	}}
+}
