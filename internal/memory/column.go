@@ -30,7 +30,7 @@ func (a *slotArray) at(i int) *slot {
 func newSlots(l *algo.Limit, size int) (slotArray, column) {
 	switch {
 	case l.Algorithm.IsBucket():
-		return slotArray{&make([]slot, size)[0], unsafe.Sizeof(slot{}), size}, nil
+		return slotArray{&mapped(make([]slot, size))[0], unsafe.Sizeof(slot{}), size}, nil
 	case l.Algorithm == algo.FixedWindow:
 		return newRecords[algo.Fixed](size)
 	case l.Algorithm == algo.SlidingLog:
@@ -41,6 +41,12 @@ func newSlots(l *algo.Limit, size int) (slotArray, column) {
 		return newRecords[algo.FewCells](size)
 	}
 	return newRecords[algo.ManyCells](size)
+}
+
+// mapped writes to new memory. Read first, as probing does, each page would fault twice.
+func mapped[S ~[]E, E any](s S) S {
+	clear(s)
+	return s
 }
 
 type pointerTo[S any] interface {
@@ -55,7 +61,7 @@ type records[S any, P pointerTo[S]] []struct {
 }
 
 func newRecords[S any, P pointerTo[S]](size int) (slotArray, column) {
-	r := make(records[S, P], size)
+	r := mapped(make(records[S, P], size))
 	return slotArray{&r[0].slot, unsafe.Sizeof(r[0]), size}, r
 }
 
