@@ -83,6 +83,8 @@ func (b *Batch) Do(ctx context.Context) error {
 	switch {
 	case len(b.Charges) > store.MaxOps:
 		return ErrTooManyCharges
+	case len(b.Charges) == 1 && b.Charges[0].isShared():
+		return b.applyShared(ctx, b.Charges)
 	case slices.ContainsFunc(b.Charges, (*Charge).isShared):
 		return b.doInParts(ctx)
 	}

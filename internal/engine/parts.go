@@ -124,6 +124,10 @@ func (b *Batch) apply(ctx context.Context, part []*Charge) error {
 		b.applyInProcess(part)
 		return nil
 	}
+	return b.applyShared(ctx, part)
+}
+
+func (b *Batch) applyShared(ctx context.Context, part []*Charge) error {
 	b.ops = b.ops[:0]
 	for _, c := range part {
 		b.ops = append(b.ops, &c.Op)

@@ -30,7 +30,8 @@ const Nearby = -1
 type Store interface {
 	// Apply does what [algo.Apply] does, atomically, to ops of one partition.
 	// After an error the outcome is unknown, and neither the store nor its
-	// caller may send the ops again. Apply does not touch ops once it has returned.
+	// caller may send the ops again. Apply does not touch ops once it has
+	// returned, nor the bytes of their keys, which the caller may reuse.
 	Apply(ctx context.Context, ops []*Op) error
 	// Partition returns the same number for ops that can share a call.
 	Partition(op *Op) int
