@@ -33,10 +33,10 @@ func (s *Status) ban(e *record, now time.Time) {
 func (d *Decision) strike(ctx context.Context) {
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		// A rule in shadow bans nobody, since the ban would outlast the shadow. Nor does the key
-		// shared by all requests with no address stand for any one offender.
-		if s.Reason == OverLimit && s.Rule.spec.Ban != nil && s.mode == Charge && !s.Shadow &&
-			s.key != attr.Anonymous && d.twin(i) == nil {
+		// A rule in shadow bans nobody, since the ban would outlast the shadow. Nor is it an offence
+		// to pass one node's share of a limit, or to have the key of all who have no address.
+		if s.Reason == OverLimit && s.Rule.spec.Ban != nil && s.mode == Charge && !s.Shadow && !s.Degraded &&
+			s.key != attr.Anonymous && !s.Repeat {
 			d.policy.strike(context.WithoutCancel(ctx), s) // hanging up is no way out
 		}
 	}
@@ -52,7 +52,8 @@ func (p *Policy) strike(ctx context.Context, s *Status) {
 			return
 		}
 	}
-	last, now := p.record(records.Ban, r.Name, s.key), p.now()
+	now := p.now()
+	last, _ := r.records.Find(s.key)
 	if !last.InForce(p.now) {
 		last = p.records.Impose(ctx, s.key, last, nextBan(r.Name, r.spec.Ban, last, now, s.RetryAfter))
 	}

@@ -83,6 +83,14 @@ func TestAFloodOfKeysEvictsNoBan(t *testing.T) {
 	equal(t, "bans", len(g.Bans()), 10_001)
 }
 
+func TestAnOutageBansNobody(t *testing.T) {
+	s := newFleet()
+	s.down.Store(true)
+	g := load(t, "rules: [{name: r, key: user, limit: 1/hour, ban: 1d}]", policy.WithStore(s))
+	g.passes(1, 5, with("user=a"))
+	equal(t, "bans", len(g.Bans()), 0)
+}
+
 func TestOperatorsBans(t *testing.T) {
 	g, clock := simulate(t, `
 rules:

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/tidegate/tidegate/internal/algo"
-	"github.com/tidegate/tidegate/internal/attr"
 )
 
 // Decide fills d with the answer to a request. Where a rule has a queue it waits for the request's
@@ -24,17 +21,6 @@ func (p *Policy) Decide(ctx context.Context, req *Request, d *Decision) error {
 // and returns at once, with the wait in d.Delay. A concurrency limit with no free slot refuses.
 func (p *Policy) Book(ctx context.Context, req *Request, d *Decision) error {
 	return p.decide(ctx, d, book, req)
-}
-
-// DecideAll is [Policy.Decide] for several views of one request, all or none, as Envoy's
-// descriptors are. A rule and key that more than one of them meet is charged once, at the highest
-// of their costs. A view that lacks a rule's key is left out of that rule if another has the key.
-func (p *Policy) DecideAll(ctx context.Context, reqs []Request, d *Decision) error {
-	views := make([]*Request, 0, 8)
-	for i := range reqs {
-		views = append(views, &reqs[i])
-	}
-	return p.decide(ctx, d, sleep, views...)
 }
 
 // waiting says who waits for a booked turn.
@@ -62,7 +48,7 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 		observed = observed || req.Mode != Peek
 	}
 	if len(reqs) > 1 {
-		d.dropKeyless()
+		d.mergeViews()
 	}
 	if d.Outcome == Denied {
 		d.Limits = d.Limits[:0]
@@ -80,18 +66,6 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 
 // epoch lets time.Since stand in for time.Now, which costs twice as much.
 var epoch = time.Now()
-
-// dropKeyless drops each status that lacks its rule's key if another request has that key.
-func (d *Decision) dropKeyless() {
-	for i := len(d.Limits) - 1; i >= 0; i-- {
-		s := &d.Limits[i]
-		if attr.IsFallback(s.key) && slices.ContainsFunc(d.Limits, func(other Status) bool {
-			return other.Rule == s.Rule && !attr.IsFallback(other.key)
-		}) {
-			d.Limits = slices.Delete(d.Limits, i, i+1)
-		}
-	}
-}
 
 // enforce takes the matched rules through bans, rate limits and guards, each only if the one
 // before lets the request by. Rate limits come before guards so that a client far over its quota
@@ -131,86 +105,4 @@ func (d *Decision) resolve() (banned bool, err error) {
 // records reports whether any cost is to be moved even if the request is refused.
 func (d *Decision) records() bool {
 	return slices.ContainsFunc(d.Limits, func(s Status) bool { return s.mode == Record || s.mode == Refund })
-}
-
-// charge asks the rate limits, and copies their answers to the statuses.
-func (d *Decision) charge(ctx context.Context, w waiting, refused bool) (err error) {
-	if patient := d.addCharges(w, refused); patient && w == sleep {
-		err = d.wait(ctx)
-	} else if err = d.batch.Do(ctx); patient && d.batch.Allowed() {
-		d.Delay = d.batch.Delay()
-	}
-	for i := range d.Limits {
-		if s := &d.Limits[i]; s.charge != nil {
-			s.read()
-		}
-	}
-	return err
-}
-
-// addCharges fills the batch, and reports whether any of its rules lets requests wait.
-func (d *Decision) addCharges(w waiting, refused bool) (patient bool) {
-	d.batch.Charges = d.batch.Charges[:0]
-	for i := range d.Limits {
-		s := &d.Limits[i]
-		if s.meter == nil || s.Refused() && s.mode != Record {
-			continue
-		}
-		if twin := d.twin(i); twin != nil && twin.charge != nil {
-			s.join(twin)
-			continue
-		}
-		c := d.batch.Add(s.meter, s.key, s.Cost)
-		s.charge, c.Shard, c.Advisory = c, s.shard, s.Shadow
-		c.Always = s.mode == Record || s.mode == Refund
-		c.DryRun = s.mode == Peek || refused && !c.Always
-		switch {
-		case s.mode == Refund:
-			c.Verb = algo.Refund
-		case s.mode == Record || s.Rule.MaxWait == 0:
-		case s.Rule.line != nil && w == sleep && s.mode == Charge:
-			patient = true // but only once it has reached the head of the line
-		default:
-			patient, c.Patience = patient || s.mode == Charge, s.patience
-		}
-	}
-	return patient
-}
-
-// twin returns an earlier status, of another request, that stands for the same charge as the ith.
-func (d *Decision) twin(i int) *Status {
-	if s := &d.Limits[i]; s.Request > 0 {
-		for j := range d.Limits[:i] {
-			if t := &d.Limits[j]; t.Rule == s.Rule && t.key == s.key && (t.mode == Refund) == (s.mode == Refund) {
-				return t
-			}
-		}
-	}
-	return nil
-}
-
-// join makes s share the charge of its twin. A real charge takes the place of a peek.
-func (s *Status) join(twin *Status) {
-	c := twin.charge
-	if s.charge = c; s.mode == Peek {
-		return
-	}
-	if twin.mode == Peek {
-		twin.mode, c.DryRun, c.Cost = s.mode, false, 0
-	}
-	c.Cost, c.Always = max(c.Cost, s.Cost), c.Always || s.mode == Record
-}
-
-// read copies the answer of the status's charge.
-func (s *Status) read() {
-	c := s.charge
-	s.Limit, s.Window, s.Degraded = c.Meter.Limit.Count, c.Limit.Per, c.Degraded()
-	s.Remaining, s.ResetAfter = c.Remaining, c.ResetAfter
-	switch {
-	case s.Refused() || !c.Refused():
-	case c.Unavailable():
-		s.Reason, s.RetryAfter = StoreFailed, c.RetryAfter
-	default:
-		s.Reason, s.RetryAfter = OverLimit, c.RetryAfter
-	}
 }

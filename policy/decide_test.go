@@ -147,6 +147,7 @@ func TestDecideAll(t *testing.T) {
 	var got []string
 	for _, s := range d.Limits {
 		got = append(got, fmt.Sprintf("%d:%s=%d", s.Request, s.Rule.Name, s.Remaining))
+		equal(t, "repeat", s.Repeat, s.Request > 0 && s.Key() != "b")
 	}
 	equal(t, "statuses", strings.Join(got, " "), "0:all=8 0:user=1 1:all=8 1:user=1 2:all=8 3:all=8 3:user=0")
 

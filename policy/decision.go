@@ -72,13 +72,14 @@ type Decision struct {
 	// Fallback is what to serve instead of the refusal, if the rule that refused says.
 	Fallback *Fallback
 
-	policy   *Policy
-	set      *ruleset
-	values   attr.Values
-	search   match.Search
-	keys     []byte // the text of every key in Limits
-	batch    engine.Batch
-	priority int
+	policy    *Policy
+	set       *ruleset
+	values    attr.Values
+	search    match.Search
+	keys      []byte // the text of every key in Limits
+	batch     engine.Batch
+	priority  int
+	reserving bool // every charge needs its receipt
 	held
 }
 
@@ -87,6 +88,8 @@ type Status struct {
 	Rule *Rule
 	// Request is the index of the request in [Policy.DecideAll].
 	Request int
+	// Repeat marks a status whose charge is that of an earlier request's. Count only the others.
+	Repeat bool
 	// Cost is what the request weighs under this rule.
 	Cost int64
 	// Plan names the plan whose limit applied, if any did.

@@ -90,7 +90,7 @@ func (d *Decision) refund(status int) {
 	var refunds *engine.Batch
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		if !s.Rule.spec.RefundOn.Contains(status) || s.charge == nil || s.mode != Charge || s.charge.Moved == 0 || d.twin(i) != nil {
+		if !s.Rule.spec.RefundOn.Contains(status) || s.charge == nil || s.mode != Charge || s.charge.Moved == 0 || s.Repeat {
 			continue
 		}
 		if refunds == nil {

@@ -125,7 +125,7 @@ func (d *Decision) guard(ctx context.Context, w waiting) error {
 	for _, step := range guardSteps {
 		for i := range d.Limits {
 			s := &d.Limits[i]
-			if !s.Rule.NeedsDone || s.mode != Charge || s.Refused() || d.twin(i) != nil {
+			if !s.Rule.NeedsDone || s.mode != Charge || s.Refused() || s.Repeat {
 				continue
 			}
 			if err := s.note(step(d, ctx, s, w)); err != nil || s.Refused() && !s.Shadow {

@@ -82,6 +82,12 @@ func TestRespellingAPathChangesNothing(t *testing.T) {
 	g.meets(with("path=/a/%256cogin"))
 }
 
+func TestHeadIsNoWayRoundGet(t *testing.T) {
+	g := load(t, "rules: [{name: reads, match: {method: get, header.host: a.example}, limit: 1/s}]")
+	g.meets(policy.Request{Method: http.MethodHead, Host: "A.example:80"}, "reads")
+	g.meets(policy.Request{Method: http.MethodPost, Host: "a.example"})
+}
+
 func TestDotSegmentsDodgeNoRule(t *testing.T) {
 	g := load(t, `
 allow: {path: /health}

@@ -48,7 +48,7 @@ func (d *Decision) wait(ctx context.Context) error {
 	defer func() { d.Delay = time.Since(began) }()
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		if !s.inLine() || !s.charge.Blocks() || d.twin(i) != nil {
+		if !s.inLine() || !s.charge.Blocks() || s.Repeat {
 			continue
 		}
 		head, err := s.Rule.line.Acquire(ctx, overload.Request{Key: s.Key(), Priority: d.priority})

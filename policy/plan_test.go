@@ -106,7 +106,7 @@ rules:
 	const want = `keyed true: matches every request; counted under the client's address for want of header.X-Api-Key; on plan pro
 orders false: applies only if method is POST
 secret false: applies only if cookie.session has a listed value
-pages false: excepted: method is GET
+pages false: excepted: method is GET or HEAD
 `
 	get := []string{"method=GET", "path=/orders/7", "plan=pro"}
 	equal(t, "before", explain(get...), want+"allowed")

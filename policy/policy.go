@@ -28,7 +28,8 @@ type Policy struct {
 	options
 	current  atomic.Pointer[ruleset]
 	records  *records.Set[quota]
-	settled  *engine.Meter // marks the tickets that have been settled
+	general  *records.Scope[quota] // those for every rule
+	settled  *engine.Meter         // marks the tickets that have been settled
 	unfollow func()
 
 	mu        sync.Mutex // held through a reload
@@ -126,6 +127,7 @@ func start(name string, file *rules.File, opts []Option) (p *Policy, err error) 
 	}
 	shared, _ := p.store.(store.Records)
 	p.records = records.NewSet[quota](shared, p.now)
+	p.general = p.records.Scope("")
 	if err := p.install(name, file); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}

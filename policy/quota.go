@@ -124,7 +124,7 @@ func (r *Rule) customQuota(c customLimit) (*quota, error) {
 	if q := r.quotas.custom[c]; q != nil {
 		return q, nil
 	}
-	limit, err := r.spec.Counting.Limit(c.limit, c.burst)
+	limit, err := r.spec.ParseLimit(c.limit, c.burst)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (p *Policy) resolve(s *Status) error {
 	if s.Plan != "" {
 		q = cmp.Or(r.quotas.plans[rules.PlanName(s.Plan)], q)
 	}
-	if !p.records.Empty() {
+	if !r.records.Empty() || !p.general.Empty() {
 		ban, override := p.recordsFor(r, s.key, s.shard)
 		if override != nil {
 			q = cmp.Or(r.overridden(override), q)
@@ -178,10 +178,10 @@ func (p *Policy) resolve(s *Status) error {
 	if s.Plan = q.plan; q.meter == nil {
 		return nil
 	}
-	s.meter, s.patience, s.Limit, s.Window = q.meter, q.patience, q.meter.Limit.Count, q.meter.Limit.Per
-	if r.scale != nil {
+	if s.meter = q.meter; r.scale != nil {
 		s.meter = q.scaledMeter(s.mode, s.Cost)
 	}
+	s.patience, s.Limit, s.Window = q.patience, s.meter.Limit.Count, s.meter.Limit.Per
 	if s.Cost > q.meter.Limit.Capacity && r.Cost == 0 && !s.Shadow && (s.mode == Charge || s.mode == Peek) {
 		if err := q.meter.CheckCost(s.Cost); err != nil {
 			return badRequest(fmt.Errorf("rule %q: %w", r.Name, err))
@@ -192,21 +192,21 @@ func (p *Policy) resolve(s *Status) error {
 
 // recordsFor returns the ban and the override in force for a rule's key. A record for every rule
 // also applies to the keys that start with its own, which is how one tenant's are found together.
+// The most specific override wins, and the longest ban.
 func (p *Policy) recordsFor(r *Rule, key, first string) (ban, override *record) {
-	consider := func(e *record) {
-		switch {
-		case !e.InForce(p.now):
-		case e.Kind == records.Ban:
-			if ban == nil || e.Until.After(ban.Until) {
-				ban = e
-			}
-		case override == nil || e.Rule != "":
-			override = e
+	consider := func(b, o *record) {
+		if b.InForce(p.now) && (ban == nil || b.Until.After(ban.Until)) {
+			ban = b
+		}
+		if override == nil && o.InForce(p.now) {
+			override = o
 		}
 	}
-	p.records.Find(r.Name, key, consider)
-	if len(first) < len(key) {
-		p.records.Find("", first, consider)
+	consider(r.records.Find(key))
+	if !p.general.Empty() {
+		if consider(p.general.Find(key)); len(first) < len(key) {
+			consider(p.general.Find(first))
+		}
 	}
 	return ban, override
 }

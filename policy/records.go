@@ -76,7 +76,7 @@ func (p *Policy) Unban(ctx context.Context, rule, key string) error {
 		}
 	}
 	for _, name := range names {
-		ban := p.record(records.Ban, name, key)
+		ban, _ := p.records.Scope(name).Find(key)
 		if ban != nil && ban.Level > 0 {
 			err = p.Reset(ctx, name, key)
 		}
@@ -193,14 +193,4 @@ func (s *ruleset) recordKey(rule, key string) (string, error) {
 		return address, nil
 	}
 	return key, nil
-}
-
-// record returns the record filed under exactly this rule and key, in force or not.
-func (p *Policy) record(kind records.Kind, rule, key string) (found *record) {
-	p.records.Find(rule, key, func(e *record) {
-		if e.Kind == kind && e.Rule == rule {
-			found = e
-		}
-	})
-	return found
 }

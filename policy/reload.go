@@ -120,6 +120,7 @@ func (p *Policy) equip(set *ruleset, r, old *Rule) error {
 	if old == nil {
 		old = &Rule{spec: new(rules.Rule)}
 	}
+	r.records = p.records.Scope(r.Name)
 	if err := p.equipQuotas(r, old); err != nil {
 		return err
 	}

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/engine"
+	"github.com/tidegate/tidegate/internal/records"
 	"github.com/tidegate/tidegate/internal/rules"
 )
 
@@ -46,6 +48,8 @@ type Rule struct {
 	Fallback *Fallback
 
 	spec    *rules.Rule
+	key     []attr.Name
+	records *records.Scope[quota]
 	quotas  quotas
 	strikes *engine.Meter // counts refusals towards a ban, if it takes more than one
 	scale   *scale        // nil if the rate is constant

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/tidegate/tidegate/internal/attr"
@@ -53,10 +54,16 @@ func newRuleset(name string, file *rules.File, o *options) *ruleset {
 	for i, priority := range slices.Backward(file.Priorities) {
 		s.add(priority.Match, hasPriority, i)
 	}
+	keys := map[string][]attr.Name{} // rules that share a key share its cache line
 	for i, spec := range file.Rules {
 		s.add(spec.Except, exceptedFromRule, i)
 		s.add(spec.Match, meetsRule, i)
 		r := describe(spec, o.shadow || file.Shadow)
+		names := strings.Join(r.Key, " ")
+		if keys[names] == nil {
+			keys[names] = spec.Key
+		}
+		r.key = keys[names]
 		s.rules, s.byName[r.Name] = append(s.rules, r), r
 	}
 	return s
@@ -131,7 +138,8 @@ func (d *Decision) meet(path string) (plan string) {
 			excepted = t.n
 		case meetsRule:
 			if t.n != excepted {
-				d.Limits = append(d.Limits, Status{Rule: d.set.rules[t.n]})
+				d.Limits = append(d.Limits, Status{}) // which is quicker than copying one in
+				d.Limits[len(d.Limits)-1].Rule = d.set.rules[t.n]
 			}
 		}
 	}
@@ -151,7 +159,7 @@ func (r *Rule) costOf(req *Request) int64 {
 
 func (d *Decision) setKey(s *Status) error {
 	start, first := len(d.keys), 0
-	d.keys, first = d.values.AppendKey(d.keys, s.Rule.spec.Key, d.set.IPv6Prefix)
+	d.keys, first = d.values.AppendKey(d.keys, s.Rule.key, d.set.IPv6Prefix)
 	key := d.keys[start:]
 	if len(key) > MaxKeyBytes {
 		d.keys = nil // not worth keeping at this size

@@ -67,7 +67,9 @@ func (p *Policy) newSettled() (*engine.Meter, error) {
 //
 // A ticket holds the request's keys and is not signed, so keep it from the client.
 func (p *Policy) Reserve(ctx context.Context, req *Request, d *Decision) (string, error) {
-	if err := p.decide(ctx, d, sleep, req); err != nil || !d.Allowed() {
+	d.reserving = true
+	err := p.Decide(ctx, req, d)
+	if d.reserving = false; err != nil || !d.Allowed() {
 		return "", err
 	}
 	t := ticket{ID: rand.Text(), Expires: p.now().Add(TicketLife).Unix()}

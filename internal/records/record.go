@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"hash/maphash"
 	"regexp"
 	"strconv"
 	"strings"
@@ -27,13 +28,12 @@ const (
 // Record is a ban or an override, less its key. Its JSON is a stored format.
 type Record struct {
 	Kind Kind `json:"-"`
-	// Rule is empty if the record is for every rule.
-	Rule string `json:"-"`
-
 	// Until is when the record stops applying, and Expires when it is forgotten. Zero is never.
 	Until   time.Time `json:"until,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
 	Note    string    `json:"note,omitempty"`
+	// Rule is empty if the record is for every rule.
+	Rule string `json:"-"`
 
 	// Level counts the bans that a rule has imposed in a row. It is 0 for an operator's.
 	Level int `json:"level,omitempty"`
@@ -45,12 +45,14 @@ type Record struct {
 
 // Entry is a record in a [Set]. T is whatever the set's user derives from it and wants to keep.
 type Entry[T any] struct {
-	key     atomic.Pointer[string] // once this node has seen it
+	// What a decision reads comes first, to share a cache line.
+	seal    atomic.Uint64 // the key's hash by this process's secret, once it has seen the key
 	Derived atomic.Pointer[T]
 	Record
-	// ID names the record in the store. It does not give the key away.
-	ID string
 
+	// ID names the record in the store. It does not give the key away.
+	ID          string
+	key         atomic.Pointer[string] // set before seal
 	fingerprint uint32
 	slot        int  // guarded by the set's mutex, as is
 	unshared    bool // which says that the store does not have it
@@ -65,17 +67,26 @@ func (e *Entry[T]) Key() string {
 }
 
 // isFor reports whether a key with the entry's fingerprint is the entry's own. The digest is slow,
-// so a key that passes is remembered.
+// so a key that passes is known from then on by a hash that nobody can make another key match.
 func (e *Entry[T]) isFor(key string) bool {
-	if known := e.key.Load(); known != nil {
-		return *known == key
+	if seal := e.seal.Load(); seal != 0 {
+		return seal == sealOf(key)
 	}
 	if e.ID != ID(e.Kind, e.Rule, key) {
 		return false
 	}
-	e.key.Store(new(strings.Clone(key)))
+	e.learn(key)
 	return true
 }
+
+func (e *Entry[T]) learn(key string) {
+	e.key.Store(new(strings.Clone(key)))
+	e.seal.Store(sealOf(key))
+}
+
+var secret = maphash.MakeSeed()
+
+func sealOf(key string) uint64 { return max(maphash.String(secret, key), 1) }
 
 // InForce reports whether the record applies at the time that now tells. A nil entry never does.
 func (e *Entry[T]) InForce(now func() time.Time) bool {

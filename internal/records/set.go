@@ -3,9 +3,7 @@ package records
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/store"
@@ -23,33 +21,32 @@ const (
 
 // Set is this node's copy of the records. It is safe for concurrent use.
 type Set[T any] struct {
-	table atomic.Pointer[table[T]] // nil while there are no records
 	now   func() time.Time
 	store store.Records // nil if the records are this node's alone
 
-	mu    sync.Mutex
-	byID  map[string]*Entry[T]
-	swept time.Time
+	mu     sync.Mutex
+	byID   map[string]*Entry[T]
+	scopes map[string]*Scope[T]
+	swept  time.Time
 }
 
 // NewSet returns an empty set. If shared is not nil, call [Set.Follow] too.
 func NewSet[T any](shared store.Records, now func() time.Time) *Set[T] {
-	return &Set[T]{now: now, store: shared, byID: map[string]*Entry[T]{}}
+	return &Set[T]{now: now, store: shared, byID: map[string]*Entry[T]{}, scopes: map[string]*Scope[T]{}}
 }
 
-// Empty reports whether the set is known to hold nothing.
-func (s *Set[T]) Empty() bool { return s.table.Load() == nil }
+// Scope returns the records of a rule, now and from now on. With "" it returns those for every rule.
+func (s *Set[T]) Scope(rule string) *Scope[T] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.scope(rule)
+}
 
-// Find calls found with each record for key that is for the given rule or for every rule,
-// whether or not it is still in force.
-func (s *Set[T]) Find(rule, key string, found func(*Entry[T])) {
-	if t := s.table.Load(); t != nil {
-		t.with(fingerprint(key), func(e *Entry[T]) {
-			if (e.Rule == rule || e.Rule == "") && e.isFor(key) {
-				found(e)
-			}
-		})
+func (s *Set[T]) scope(rule string) *Scope[T] {
+	if s.scopes[rule] == nil {
+		s.scopes[rule] = new(Scope[T])
 	}
+	return s.scopes[rule]
 }
 
 // List returns the records of a kind that are in force, in no order.
@@ -67,7 +64,7 @@ func (s *Set[T]) List(kind Kind) (entries []*Entry[T]) {
 
 func newEntry[T any](key string, r Record) *Entry[T] {
 	e := &Entry[T]{Record: r, ID: ID(r.Kind, r.Rule, key), fingerprint: fingerprint(key)}
-	e.key.Store(new(strings.Clone(key)))
+	e.learn(key)
 	return e
 }
 
@@ -106,11 +103,7 @@ func (s *Set[T]) Impose(ctx context.Context, key string, old *Entry[T], r Record
 
 func (s *Set[T]) hasRoom(e *Entry[T]) bool {
 	s.sweep()
-	alike := 0
-	if t := s.table.Load(); t != nil {
-		t.with(e.fingerprint, func(*Entry[T]) { alike++ })
-	}
-	return len(s.byID) < MaxImposed && alike < maxAlike
+	return len(s.byID) < MaxImposed && s.scope(e.Rule).alike(e.fingerprint) < maxAlike
 }
 
 // Delete removes a record from every node or, if the store fails, returns its error.
@@ -177,32 +170,21 @@ func (s *Set[T]) apply(u store.RecordUpdate) {
 
 func (s *Set[T]) put(e *Entry[T]) {
 	s.sweep()
-	t := s.table.Load()
-	if old := s.byID[e.ID]; old != nil {
-		e.key.CompareAndSwap(nil, old.key.Load())
-		e.slot, s.byID[e.ID] = old.slot, e
-		t.entries[e.slot].Store(e)
+	old := s.byID[e.ID]
+	if s.byID[e.ID] = e; old == nil {
+		s.scope(e.Rule).add(e)
 		return
 	}
-	if s.byID[e.ID] = e; t != nil && !t.full() {
-		t.add(e)
-		return
+	if key := old.key.Load(); key != nil {
+		e.learn(*key)
 	}
-	t = newTable[T](len(s.byID))
-	for _, e := range s.byID {
-		t.add(e)
-	}
-	s.table.Store(t)
+	s.scope(e.Rule).replace(old, e)
 }
 
 func (s *Set[T]) remove(id string) {
-	e := s.byID[id]
-	if e == nil {
-		return
-	}
-	s.table.Load().entries[e.slot].Store(nil)
-	if delete(s.byID, id); len(s.byID) == 0 {
-		s.table.Store(nil)
+	if e := s.byID[id]; e != nil {
+		s.scope(e.Rule).remove(e)
+		delete(s.byID, id)
 	}
 }
 

@@ -27,7 +27,12 @@ func (o *outbox) PutRecord(_ context.Context, r store.Record) error {
 }
 
 func notes(s *Set[int], rule, key string) (notes string) {
-	s.Find(rule, key, func(e *Entry[int]) { notes += e.Note })
+	ban, override := s.Scope(rule).Find(key)
+	for _, e := range []*Entry[int]{ban, override} {
+		if e != nil {
+			notes += e.Note
+		}
+	}
 	return notes
 }
 
@@ -99,7 +104,7 @@ func TestReadersMissNothingWhileRecordsComeAndGo(t *testing.T) {
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for ctx.Err() == nil {
-			if got := notes(s, "r", "kept"); got != "kept" {
+			if got := notes(s, "", "kept"); got != "kept" {
 				t.Errorf("found %q", got)
 				return
 			}
@@ -111,7 +116,7 @@ func TestReadersMissNothingWhileRecordsComeAndGo(t *testing.T) {
 	}
 	stop()
 	reader.Wait()
-	if records, slots := len(s.byID), len(s.table.Load().entries); records > 125 || slots > 1024 {
+	if records, slots := len(s.byID), len(s.Scope("").table.Load().entries); records > 125 || slots > 1024 {
 		t.Errorf("%d records in %d slots: expired ones pile up", records, slots)
 	}
 }

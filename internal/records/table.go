@@ -6,6 +6,68 @@ import (
 	"sync/atomic"
 )
 
+// Scope holds the records of one rule, or those for every rule.
+type Scope[T any] struct {
+	table atomic.Pointer[table[T]] // nil while there are no records
+	count int
+}
+
+// Empty reports whether the scope has no records.
+func (s *Scope[T]) Empty() bool { return s.table.Load() == nil }
+
+// Find returns a key's ban and override, whether or not they are still in force.
+func (s *Scope[T]) Find(key string) (ban, override *Entry[T]) {
+	if t := s.table.Load(); t != nil {
+		t.with(fingerprint(key), func(e *Entry[T]) {
+			switch {
+			case !e.isFor(key):
+			case e.Kind == Ban:
+				ban = e
+			default:
+				override = e
+			}
+		})
+	}
+	return ban, override
+}
+
+func (s *Scope[T]) add(e *Entry[T]) {
+	s.count++
+	old := s.table.Load()
+	if old != nil && !old.full() {
+		old.add(e)
+		return
+	}
+	t := newTable[T](s.count)
+	for i := 0; old != nil && i < len(old.entries); i++ {
+		if kept := old.entries[i].Load(); kept != nil {
+			t.add(kept)
+		}
+	}
+	t.add(e)
+	s.table.Store(t)
+}
+
+func (s *Scope[T]) replace(old, e *Entry[T]) {
+	e.slot = old.slot
+	s.table.Load().entries[e.slot].Store(e)
+}
+
+func (s *Scope[T]) remove(e *Entry[T]) {
+	s.table.Load().entries[e.slot].Store(nil)
+	if s.count--; s.count == 0 {
+		s.table.Store(nil)
+	}
+}
+
+// alike counts the entries that have a fingerprint.
+func (s *Scope[T]) alike(fingerprint uint32) (n int) {
+	if t := s.table.Load(); t != nil {
+		t.with(fingerprint, func(*Entry[T]) { n++ })
+	}
+	return n
+}
+
 // table finds entries by fingerprint, with open addressing. Any number of readers may run beside
 // one writer. A removed entry leaves its fingerprint behind, so that searches go on past it.
 //
@@ -19,9 +81,9 @@ type table[T any] struct {
 	used         int
 }
 
-// newTable returns a table with room for at least twice n entries.
+// newTable returns a table with room for n entries and a quarter more.
 func newTable[T any](n int) *table[T] {
-	size := bits.Len(uint(3*n + 15))
+	size := bits.Len(uint(5*n/2 + 15))
 	return &table[T]{
 		fingerprints: make([]atomic.Uint32, 1<<size),
 		entries:      make([]atomic.Pointer[Entry[T]], 1<<size),
@@ -30,9 +92,9 @@ func newTable[T any](n int) *table[T] {
 	}
 }
 
-func (t *table[T]) full() bool { return 3*t.used >= 2*len(t.entries) }
+func (t *table[T]) full() bool { return 2*t.used >= len(t.entries) }
 
-// with yields the entries that have a fingerprint.
+// with yields the entries that have a fingerprint, and returns the free slot that follows them.
 func (t *table[T]) with(fingerprint uint32, yield func(*Entry[T])) (free int) {
 	for i := int(fingerprint * t.multiplier >> t.shift); ; i = (i + 1) & (len(t.entries) - 1) {
 		switch t.fingerprints[i].Load() {

@@ -22,8 +22,8 @@ type Counting struct {
 	chosen    bool // the algorithm was named
 }
 
-// Limit reads a rate, or "unlimited", for which it returns nil. A burst of 0 is the default.
-func (c Counting) Limit(text string, burst int64) (*algo.Limit, error) {
+// ParseLimit reads a rate for the rule, or "unlimited", for which it returns nil. A burst of 0 is the default.
+func (rule *Rule) ParseLimit(text string, burst int64) (*algo.Limit, error) {
 	if tidy(text) == "unlimited" {
 		return nil, nil
 	}
@@ -31,12 +31,22 @@ func (c Counting) Limit(text string, burst int64) (*algo.Limit, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := rule.Counting
 	config := algo.Config{Count: rate.Count, Per: rate.Per, Burst: burst, Algorithm: c.Algorithm, Cells: c.Cells, Zone: c.Zone}
 	// Whoever writes "a month" and asks for nothing else means the calendar's.
 	if rate.Monthly && (c.Algorithm == algo.FixedWindow || !c.chosen && burst == 0) {
 		config.Algorithm, config.Zone = algo.FixedWindow, cmp.Or(c.Zone, time.UTC)
 	}
-	return algo.NewLimit(config)
+	l, err := algo.NewLimit(config)
+	switch {
+	case err != nil:
+		return nil, err
+	case l.Count > 0 && rule.Cost > l.Capacity:
+		return nil, fmt.Errorf("the rule's cost of %d can never fit, since at most %d pass at once", rule.Cost, l.Capacity)
+	case rule.Lease: // also with no store, so that a file valid here is valid anywhere
+		return l, leasing.Supports(l)
+	}
+	return l, nil
 }
 
 // PlanName returns the one spelling of a plan's name.
@@ -89,16 +99,7 @@ func (r *reader) limits(f yamlfile.Fields, rule *Rule) {
 
 func (r *reader) limit(f yamlfile.Fields, rule *Rule) *algo.Limit {
 	burst := yamlfile.Get(f, "burst", between[int64](r, 1, algo.MaxCount), 0)
-	return yamlfile.Parsed(r.Reader, f["limit"], func(s string) (*algo.Limit, error) {
-		l, err := rule.Counting.Limit(s, burst)
-		if l != nil && l.Count > 0 && rule.Cost > l.Capacity {
-			err = fmt.Errorf("the rule's cost of %d can never fit, since at most %d pass at once", rule.Cost, l.Capacity)
-		}
-		if l != nil && err == nil && rule.Lease { // also with no store, so that a file valid here is valid anywhere
-			err = leasing.Supports(l)
-		}
-		return l, err
-	})
+	return yamlfile.Parsed(r.Reader, f["limit"], func(s string) (*algo.Limit, error) { return rule.ParseLimit(s, burst) })
 }
 
 func (r *reader) zone(n *yaml.Node) *time.Location {

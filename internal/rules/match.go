@@ -60,6 +60,9 @@ func (r *reader) conditions(n *yaml.Node) (conditions []match.Condition) {
 		if c.Patterns == nil {
 			r.Fail(p.Name, `%s has no value to match; "*" matches any`, p.Name.Value)
 		}
+		if c.Attr.Kind == attr.Method && slices.Contains(c.Patterns, "GET") && !slices.Contains(c.Patterns, "HEAD") {
+			c.Patterns = append(c.Patterns, "HEAD") // servers run the same handler for it
+		}
 		conditions = append(conditions, c)
 	}
 	return conditions
@@ -95,6 +98,9 @@ func parseAttribute(s string) (attr.Name, error) {
 	name := attr.ParseName(custom)
 	if name.Kind >= attr.Custom && name.Field == "" {
 		return name, fmt.Errorf("%q needs a name after the dot", s)
+	}
+	if name == (attr.Name{Kind: attr.Header, Field: "Host"}) { // which net/http takes out of the headers
+		return attr.Name{Kind: attr.Host}, nil
 	}
 	if name.Kind != attr.Custom || meant {
 		return name, nil

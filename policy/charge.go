@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"context"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+// charge asks the rate limits, and copies their answers to the statuses.
+func (d *Decision) charge(ctx context.Context, w waiting, refused bool) (err error) {
+	if len(d.Limits) == 1 && !d.reserving && d.Limits[0].takeAlone() {
+		return nil
+	}
+	if patient := d.addCharges(w, refused); patient && w == sleep {
+		err = d.wait(ctx)
+	} else if err = d.batch.Do(ctx); patient && d.batch.Allowed() {
+		d.Delay = d.batch.Delay()
+	}
+	for i := range d.Limits {
+		if s := &d.Limits[i]; s.charge != nil {
+			s.read()
+		}
+	}
+	return err
+}
+
+// takeAlone is a short cut for a plain charge in process that will never be given back. It reports
+// false, having done nothing, for any other.
+func (s *Status) takeAlone() bool {
+	if s.meter == nil || s.mode != Charge || s.patience > 0 || s.Refused() || s.Rule.NeedsDone || !s.meter.CanTake(s.Cost) {
+		return false
+	}
+	v := s.meter.Take(s.key, s.Cost)
+	if s.Remaining, s.ResetAfter = v.Remaining, v.ResetAfter; v.Refused() {
+		s.Reason, s.RetryAfter = OverLimit, v.RetryAfter
+	}
+	return true
+}
+
+// addCharges fills the batch, and reports whether any of its rules lets requests wait.
+func (d *Decision) addCharges(w waiting, refused bool) (patient bool) {
+	d.batch.Charges = d.batch.Charges[:0]
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		if s.meter == nil || s.Refused() && s.mode != Record {
+			continue
+		}
+		if s.Repeat {
+			s.charge = d.firstLike(s).charge
+			continue
+		}
+		c := d.batch.Add(s.meter, s.key, s.Cost)
+		s.charge, c.Shard, c.Advisory = c, s.shard, s.Shadow
+		c.Always = s.mode == Record || s.mode == Refund
+		c.DryRun = s.mode == Peek || refused && !c.Always
+		switch {
+		case s.mode == Refund:
+			c.Verb = algo.Refund
+		case s.mode == Record || s.Rule.MaxWait == 0:
+		case s.Rule.line != nil && w == sleep && s.mode == Charge:
+			patient = true // but only once it has reached the head of the line
+		default:
+			patient, c.Patience = patient || s.mode == Charge, s.patience
+		}
+	}
+	return patient
+}
+
+// read copies the answer of the status's charge.
+func (s *Status) read() {
+	c := s.charge
+	s.Remaining, s.ResetAfter, s.Degraded = c.Remaining, c.ResetAfter, c.Degraded()
+	switch {
+	case s.Refused() || !c.Refused():
+	case c.Unavailable():
+		s.Reason, s.RetryAfter = StoreFailed, c.RetryAfter
+	default:
+		s.Reason, s.RetryAfter = OverLimit, c.RetryAfter
+	}
+}

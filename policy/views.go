@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tidegate/tidegate/internal/attr"
+)
+
+// DecideAll is [Policy.Decide] for several views of one request, all or none, as Envoy's
+// descriptors are. A rule and key that more than one of them meet is charged once, at the highest
+// of their costs. A view that lacks a rule's key is left out of that rule if another has the key.
+func (p *Policy) DecideAll(ctx context.Context, reqs []Request, d *Decision) error {
+	views := make([]*Request, 0, 8)
+	for i := range reqs {
+		views = append(views, &reqs[i])
+	}
+	return p.decide(ctx, d, sleep, views...)
+}
+
+// mergeViews leaves one status to stand for each charge, and marks the others as its repeats.
+func (d *Decision) mergeViews() {
+	for i := len(d.Limits) - 1; i >= 0; i-- {
+		if s := &d.Limits[i]; attr.IsFallback(s.key) && d.hasKeyFor(s.Rule) {
+			d.Limits = slices.Delete(d.Limits, i, i+1)
+		}
+	}
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		first := d.firstLike(s)
+		if s.Repeat = first != s; !s.Repeat || s.mode == Peek {
+			continue
+		}
+		if first.mode == Peek {
+			first.mode, first.Cost = s.mode, 0
+		}
+		first.mode, first.Cost = max(first.mode, s.mode), max(first.Cost, s.Cost) // Record wins over Charge
+	}
+}
+
+func (d *Decision) hasKeyFor(r *Rule) bool {
+	return slices.ContainsFunc(d.Limits, func(s Status) bool { return s.Rule == r && !attr.IsFallback(s.key) })
+}
+
+// firstLike returns the first status that stands for the same charge as s, which may be s itself.
+func (d *Decision) firstLike(s *Status) *Status {
+	for i := range d.Limits {
+		if t := &d.Limits[i]; t.Rule == s.Rule && t.key == s.key && (t.mode == Refund) == (s.mode == Refund) {
+			return t
+		}
+	}
+	return s
+}
