@@ -46,6 +46,17 @@ type Scenario struct {
 	Outages float64
 }
 
+// PickNode turns a random number from 0 up to 1 into the node that gets a request.
+func (s Scenario) PickNode(random float64) int {
+	switch {
+	case s.HotShare == 0:
+		return int(random * float64(s.Nodes))
+	case random < s.HotShare:
+		return 0
+	}
+	return min(1+int((random-s.HotShare)/(1-s.HotShare)*float64(s.Nodes-1)), s.Nodes-1)
+}
+
 // Report is what came of a scenario.
 type Report struct {
 	Admitted Record
@@ -136,12 +147,7 @@ func (r *run) request() {
 	if r.lulled {
 		return
 	}
-	n := r.nodes[r.random.IntN(r.Nodes)]
-	if r.HotShare > 0 && r.Nodes > 1 {
-		if n = r.nodes[0]; !r.chance(r.HotShare) {
-			n = r.nodes[1+r.random.IntN(r.Nodes-1)]
-		}
-	}
+	n := r.nodes[r.PickNode(r.random.Float64())]
 	ctx, asked, cost := context.Background(), r.world.Elapsed(), 1+r.random.Int64N(r.ExtraCost+1)
 	reservation, err := n.limiter.Reserve(ctx, "k", cost)
 	if err != nil {
