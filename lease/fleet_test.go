@@ -123,3 +123,13 @@ func TestFloodCostsCallsByTheNodeNotByTheRequest(t *testing.T) {
 		atMost(t, fmt.Sprint(algorithm, ": calls at ten times the traffic"), calls(10_000), 2*calls(1000))
 	}
 }
+
+func TestRoundTripLongerThanTheTermWastesLittle(t *testing.T) {
+	s := leasetest.Scenario{
+		Limit: tidegate.Limit{Count: 4000, Per: time.Second, Burst: 40},
+		Nodes: 1, Duration: 2 * time.Second, Rate: 8000, Delay: 15 * time.Millisecond,
+	}
+	if used := s.Run().Used(s.Duration); used < 0.95 {
+		t.Errorf("the node used %.1f%% of the limit", 100*used)
+	}
+}

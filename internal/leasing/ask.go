@@ -86,8 +86,9 @@ func (a *account) learn(op *algo.Op, sent time.Duration, granted *block) {
 // remember returns what to keep of the centre's refusal of op.
 func (a *account) remember(op *algo.Op, sent, now time.Duration) refusal {
 	wait := op.RetryAfter + op.Patience
-	if a.drips && a.demand.busy() && op.Patience == 0 {
-		// Coming back for each unit as it drips in would be a call a unit.
+	if a.drips && a.demand.busy() && op.Patience == 0 && now-sent < a.term {
+		// Coming back for each unit as it drips in would be a call a unit. But an
+		// answer a term old is no reason to pause: the bucket has half refilled.
 		return refusal{cost: op.Cost, turn: now + max(wait, a.pause), until: now + a.pause}
 	}
 	return refusal{cost: op.Cost, turn: now + wait, until: min(sent+wait, now+a.pause)}
