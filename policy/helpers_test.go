@@ -106,10 +106,10 @@ func (g gate) reload(file string) {
 }
 
 // simulate loads a policy on a clock that the test sets.
-func simulate(t *testing.T, file string, opts ...policy.Option) (gate, *time.Time) {
+func simulate(t *testing.T, file string) (gate, *time.Time) {
 	t.Helper()
 	clock := time.Date(2027, time.January, 4, 0, 0, 0, 0, time.UTC)
-	return load(t, file, append(opts, policy.WithClock(func() time.Time { return clock }))...), &clock
+	return load(t, file, policy.WithClock(func() time.Time { return clock })), &clock
 }
 
 // fleet is an in-process store that counts its calls and can fail.

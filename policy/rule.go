@@ -47,12 +47,13 @@ type Rule struct {
 	// Fallback is nil if the rule has none.
 	Fallback *Fallback
 
-	spec    *rules.Rule
-	key     []attr.Name
-	records *records.Scope[quota]
-	quotas  quotas
-	strikes *engine.Meter // counts refusals towards a ban, if it takes more than one
-	scale   *scale        // nil if the rate is constant
+	spec     *rules.Rule
+	position int // in the file
+	key      []attr.Name
+	records  *records.Scope[quota]
+	quotas   quotas
+	strikes  *engine.Meter // counts refusals towards a ban, if it takes more than one
+	scale    *scale        // nil if the rate is constant
 	guards
 }
 

@@ -63,7 +63,7 @@ func newRuleset(name string, file *rules.File, o *options) *ruleset {
 		if keys[names] == nil {
 			keys[names] = spec.Key
 		}
-		r.key = keys[names]
+		r.position, r.key = i, keys[names]
 		s.rules, s.byName[r.Name] = append(s.rules, r), r
 	}
 	return s
@@ -98,7 +98,7 @@ func (d *Decision) gather(req *Request, n int) error {
 	if literal != "" { // servers disagree on what this path means, so it meets the rules of both readings
 		d.meet(literal)
 		met := d.Limits[start:]
-		slices.SortFunc(met, func(a, b Status) int { return slices.Index(d.set.rules, a.Rule) - slices.Index(d.set.rules, b.Rule) })
+		slices.SortFunc(met, func(a, b Status) int { return a.Rule.position - b.Rule.position })
 		d.Limits = d.Limits[:start+len(slices.CompactFunc(met, func(a, b Status) bool { return a.Rule == b.Rule }))]
 	}
 	if req.CostsOnly {
@@ -158,15 +158,13 @@ func (r *Rule) costOf(req *Request) int64 {
 }
 
 func (d *Decision) setKey(s *Status) error {
-	start, first := len(d.keys), 0
-	d.keys, first = d.values.AppendKey(d.keys, s.Rule.key, d.set.IPv6Prefix)
-	key := d.keys[start:]
+	keys, first := d.values.AppendKey(d.keys, s.Rule.key, d.set.IPv6Prefix)
+	key := keys[len(d.keys):]
 	if len(key) > MaxKeyBytes {
-		d.keys = nil // not worth keeping at this size
 		return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
 	}
 	// These bytes change only when the decision is filled again. Whatever keeps a key copies it.
 	s.key = unsafe.String(unsafe.SliceData(key), len(key))
-	s.shard = s.key[:first]
+	s.shard, d.keys = s.key[:first], keys
 	return nil
 }

@@ -121,7 +121,7 @@ func (x *Index) Find(s *Search, v *attr.Values, path string) []int {
 	s.ids = append(s.ids[:0], x.root.ids...)
 	s.reached = s.reached[:0]
 	s.leave(&x.root, v, path)
-	for i := 0; i < len(s.reached); i++ {
+	for i := 0; i < len(s.reached); i++ { //nolint:intrange // the list grows as it is walked
 		s.ids = append(s.ids, s.reached[i].ids...)
 		s.leave(s.reached[i], v, path)
 	}

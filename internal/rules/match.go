@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -105,13 +106,11 @@ func parseAttribute(s string) (attr.Name, error) {
 	if name.Kind != attr.Custom || meant {
 		return name, nil
 	}
-	word, field, dotted := strings.Cut(strings.ToLower(s), ".")
+	word, field, dotted := strings.Cut(s, ".")
+	word = strings.ToLower(word)
 	escape := fmt.Sprintf("(if your callers supply it, write attr.%s)", s)
 	if family, edits := yamlfile.Nearest(word, families); edits <= 1 {
-		if field = "NAME"; dotted {
-			field = s[strings.IndexByte(s, '.')+1:]
-		}
-		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, family+"."+field, escape)
+		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, family+"."+cmp.Or(field, "NAME"), escape)
 	}
 	if near, edits := yamlfile.Nearest(word, builtIn); !dotted && (edits == 1 && near != "ip" || word == "ips") {
 		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, near, escape)
