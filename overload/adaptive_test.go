@@ -253,3 +253,36 @@ func TestFloorAndCeilingSurviveAReload(t *testing.T) {
 		}
 	})
 }
+
+func TestOverloadIsForgottenAfterASilence(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.workers = 10
+		s.offer(3000, 5*second)
+		s.advance(s.now + time.Minute)
+		s.shedsNothing(s.offer(2e5, ms))
+	})
+}
+
+func TestSingleSlotGivesWayWhenCapacityGrows(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.workers = 1
+		s.offer(300, 5*second)
+		s.offer(4000, 5*second)
+		if r := s.offer(4000, 4*second); r.goodput() < 90 || r.meanInFlight() > 1.2 {
+			s.Errorf("%.1f in flight, want 1: %v", r.meanInFlight(), r)
+		}
+		s.workers = 10
+		s.offer(4000, 5*second)
+		s.copes(s.offer(4000, 2*second), 1000, 11*ms)
+	})
+}
+
+func TestFloodIsCutOffSoonerThanABurstWouldEnd(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.workers = 10
+		s.offer(500, 2*second)
+		if r := s.offer(20000, 250*ms); r.shed == 0 {
+			s.Errorf("%d piled up: %v", s.limiter.Stats().InFlight, r)
+		}
+	})
+}

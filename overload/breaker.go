@@ -130,7 +130,13 @@ func (b *Breaker) state() (state BreakerState, untilProbe time.Duration) {
 // Done reports how the call ended. An [Ignored] call counts neither way, nor
 // does one that began before the breaker last changed state. Done does nothing
 // the second time, or on a nil Call.
-func (c *Call) Done(outcome Outcome) {
+func (c *Call) Done(outcome Outcome) { c.end(outcome, true) }
+
+// Stream ends the call as a success however long it has taken, because its
+// answer has begun and is long-lived.
+func (c *Call) Stream() { c.end(Success, false) }
+
+func (c *Call) end(outcome Outcome, timed bool) {
 	if c == nil {
 		return
 	}
@@ -147,7 +153,7 @@ func (c *Call) Done(outcome Outcome) {
 	case outcome == Ignored:
 		b.probes = max(b.probes-1, 0)
 		return
-	case outcome == Failed, b.cfg.Slow > 0 && time.Since(c.start) > b.cfg.Slow:
+	case outcome == Failed, timed && b.cfg.Slow > 0 && time.Since(c.start) > b.cfg.Slow:
 		result = errCallFailed
 	}
 	_, _ = b.circuit.Execute(func() (struct{}, error) { return struct{}{}, result })

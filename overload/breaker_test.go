@@ -124,3 +124,13 @@ func TestInvalidBreakers(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamIsNotASlowCall(t *testing.T) {
+	withBreaker(t, overload.BreakerConfig{Slow: time.Second, MinCalls: 1}, func(s breakerStory) {
+		call := s.begin()
+		time.Sleep(time.Minute)
+		call.Stream()
+		call.Done(overload.Failed)
+		s.is(overload.Closed)
+	})
+}

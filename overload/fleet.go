@@ -125,6 +125,9 @@ func (f *Fleet) InFlight() int {
 // Degraded reports whether the failure policy granted the slot, not the store.
 func (s *FleetSlot) Degraded() bool { return s != nil && s.degraded }
 
+// InStore names the slot in the store, so that another node can release it.
+func (s *FleetSlot) InStore() store.Slot { return s.slot }
+
 // Release frees the slot. It does nothing the second time, or on a nil slot.
 func (s *FleetSlot) Release() {
 	if s != nil && s.fleet.drop(s) {

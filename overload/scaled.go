@@ -56,7 +56,7 @@ func (s *Scaled) Update() error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	scale := func(n int64) int64 { return min(max(n*steps/scaleSteps, 1), n) }
+	scale := func(n int64) int64 { return min(max((n*steps+scaleSteps/2)/scaleSteps, 1), n) }
 	limit := s.full
 	limit.Count, limit.Burst = scale(limit.Count), scale(limit.Burst)
 	if err := s.limiter.SetLimit(limit); err != nil {

@@ -50,7 +50,7 @@ func (d *Decision) Stream() {
 		slot.Stream()
 	}
 	for _, call := range d.calls {
-		call.Done(overload.Success)
+		call.Stream()
 	}
 	d.rates = d.rates[:0]
 }

@@ -5,6 +5,8 @@ const (
 	burstTime = 0.4
 	// How long to put up with weaker evidence of overload.
 	doubtTime = 2
+	// A backlog that will take longer than this to clear cannot wait to be judged.
+	longestBacklog = 1
 	// With less than this in flight there is no backlog to speak of.
 	leastBacklog = 4
 )
@@ -25,6 +27,7 @@ const (
 type watch struct {
 	growing  streak // slow windows in which the backlog keeps setting records
 	standing streak // windows with a backlog and hardly any prompt work
+	full     streak // slow windows in which the ceiling was reached
 	record   int    // the largest backlog of the growing streak
 	recordAt float64
 }
@@ -59,6 +62,7 @@ func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
 	}
 	t.growing.extend(w, slow && w.end-t.recordAt < burstTime)
 	t.standing.extend(w, slow && w.promptShare() < 0.1)
+	t.full.extend(w, slow && w.turnedAway > 0)
 
 	standingFor := float64(doubtTime)
 	if pressure.cpuBound() || w.collapsed() {
@@ -66,10 +70,11 @@ func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
 	}
 	// While some work stays prompt, the rest may just be slow endpoints.
 	sustained := t.growing.lasted(doubtTime, w) || t.growing.lasted(burstTime, w) && t.standing.lasted(burstTime, w)
+	flooded := t.standing.windows > 0 && w.arrivals > 2*w.ended && float64(w.trough) > longestBacklog*w.throughput()
 	switch {
-	case grew && sustained && queueGrew(&t.growing.first, w),
+	case grew && t.growing.windows > 1 && (sustained || flooded) && queueGrew(&t.growing.first, w),
 		t.standing.lasted(standingFor, w) && w.collapsed(),
-		slow && w.turnedAway > 0:
+		t.full.lasted(burstTime, w):
 		return overloaded
 	case t.standing.lasted(standingFor, w) && !t.growing.lasted(standingFor/2, w):
 		return suspect

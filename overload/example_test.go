@@ -1,0 +1,67 @@
+package overload_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/overload"
+)
+
+func ExampleLimiter() {
+	ctx := context.Background()
+	lim, err := overload.New(overload.Config{
+		Adaptive: &overload.Adaptive{}, // or Limit: 20
+		PerKey:   5,
+		Queue:    overload.Queue{Size: 100, Wait: 2 * time.Second},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	slot, err := lim.Acquire(ctx, overload.Request{Key: "tenant:7", Priority: 1})
+	if refusal, ok := errors.AsType[*overload.Refusal](err); ok {
+		fmt.Println("503, retry after", refusal.RetryAfter)
+		return
+	} else if err != nil {
+		return // the caller has gone
+	}
+	defer slot.Release(overload.Failed) // counts only if the work panics
+
+	fmt.Println("in flight:", lim.Stats().InFlight)
+	slot.Release(overload.Success)
+	// Output: in flight: 1
+}
+
+func ExampleBreaker() {
+	breaker, err := overload.NewBreaker(overload.BreakerConfig{MinCalls: 2, Slow: time.Second})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 2 {
+		if call, err := breaker.Allow(); err == nil {
+			call.Done(overload.Failed)
+		}
+	}
+	state, untilProbe := breaker.State()
+	fmt.Println(state, untilProbe > 0)
+	// Output: open true
+}
+
+func ExampleScale() {
+	ctx := context.Background()
+	lim, _ := tidegate.New(tidegate.Limit{Count: 300, Per: time.Second})
+	warmUp, _ := overload.NewWarmUp(overload.WarmUpConfig{Period: time.Hour})
+	rate, _ := overload.NewAdaptiveRate(overload.AdaptiveRateConfig{})
+	scaled := overload.Scale(lim, warmUp, rate)
+
+	if d, err := scaled.Allow(ctx, "api"); err == nil && d.Allowed {
+		start := time.Now()
+		fmt.Println("the rate is now", lim.Limit().Count)
+		rate.Observe(time.Since(start), overload.Success)
+	}
+	// Output: the rate is now 100
+}
