@@ -1,0 +1,91 @@
+package main
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tidegate/tidegate/internal/e2e"
+)
+
+func wantFailure(t *testing.T, cause string, args ...string) e2e.Result {
+	t.Helper()
+	res := e2e.Run(t, args...)
+	if res.ExitCode != 1 || !strings.Contains(res.Stderr, cause) {
+		t.Errorf("tidegate %q: exit code %d, want 1 and %q in:\n%s", args, res.ExitCode, cause, res.Stderr)
+	}
+	return res
+}
+
+func TestMistakesAreExplained(t *testing.T) {
+	t.Parallel()
+	taken := e2e.Start(t, "serve", "--limit", "1/s").Addr("api")
+	for command, cause := range map[string]string{
+		"serv":                                 "Did you mean this?",
+		"serve":                                "give --config FILE",
+		"serve --limt 1/s":                     "tidegate serve --help",
+		"serve --limit lots":                   "lots",
+		"serve --limit 1/s --config a.yaml":    "not both",
+		"serve --config missing.yaml":          "missing.yaml",
+		"serve --limit 1/s --tls-cert a.pem":   "go together",
+		"serve --limit 1/s --listen " + taken:  "api listener",
+		"serve --limit 1/s --log-format xml":   "text or json",
+		"TIDEGATE_MAX_KEYS=many serve":         "TIDEGATE_MAX_KEYS",
+		"proxy --limit 1/s":                    "--upstream",
+		"proxy --limit 1/s --upstream ftp://a": "not a URL",
+		"proxy --limit 1/s --upstream a/app":   "keep their own path",
+		"validate":                             "nothing to check",
+	} {
+		wantFailure(t, cause, strings.Fields(command)...)
+	}
+	if res := wantFailure(t, "--upstream", "proxy", "--limit", "1/s", "--upstream", "http://ada:hunter2@localhost"); strings.Contains(res.Stderr, "hunter2") {
+		t.Errorf("the password was printed: %s", res.Stderr)
+	}
+}
+
+func TestValidate(t *testing.T) {
+	t.Parallel()
+	good := e2e.File(t, "\ufeffrules:\r\n  - name: a\r\n    limit: 1/s\r\n")
+	if res := e2e.Run(t, "validate", "--config", good); res.ExitCode != 0 || res.Stdout != good+": ok, 1 rule\n" {
+		t.Errorf("got %+v", res)
+	}
+	bad := e2e.File(t, "rules:\n  - name: a\n    limt: 1/s\n")
+	wantText(t, wantFailure(t, bad+":3:", "validate", bad, good).Stderr, `"limit"`)
+}
+
+func TestVersion(t *testing.T) {
+	t.Parallel()
+	for _, arg := range []string{"version", "--version"} {
+		if res := e2e.Run(t, arg); res.ExitCode != 0 || len(strings.Fields(res.Stdout)) < 2 {
+			t.Errorf("%s: %+v", arg, res)
+		}
+	}
+}
+
+func TestAFlagWinsOverItsVariable(t *testing.T) {
+	t.Parallel()
+	p := e2e.Start(t, "TIDEGATE_LIMIT=1/day", "TIDEGATE_X_RATELIMIT_HEADERS=true", "TIDEGATE_HELP=true", "serve", "--limit", "7/day")
+	res := askCheck(t, p, askForClient)
+	wantStatus(t, res, http.StatusOK)
+	if got := res.Header.Get("X-RateLimit-Limit"); got != "7" {
+		t.Errorf("the limit is %q", got)
+	}
+}
+
+func TestHelpNamesEveryVariableOnce(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if strings.Count(flag.Usage, "[$TIDEGATE_") != 1 {
+				t.Errorf("%s --%s: %s", cmd.CommandPath(), flag.Name, flag.Usage)
+			}
+		})
+		for _, sub := range cmd.Commands() {
+			check(sub)
+		}
+	}
+	check(newRootCommand())
+}
