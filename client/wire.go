@@ -1,0 +1,139 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// ErrUnreachable is for a server that did not answer in time, or for which a load balancer
+// answered. Whether the request was charged is unknown.
+var ErrUnreachable = errors.New("the server is unreachable")
+
+// Error is the server's word that it will not do what was asked, as for a wrong token or a cost
+// that can never fit. The fallback does not hide it.
+type Error struct {
+	Status int
+	Detail string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("tidegate answered %d: %s", e.Status, e.Detail) }
+
+// These are the schemas of api/openapi.yaml.
+type (
+	question struct {
+		Attributes map[string]string `json:"attributes,omitempty"`
+		Cost       int64             `json:"cost,omitempty"`
+		Costs      map[string]int64  `json:"costs,omitempty"`
+		TimeoutMS  int64             `json:"timeout_ms"`
+		TTLMS      int64             `json:"ttl_ms,omitempty"`
+	}
+	settlement struct {
+		Ticket string           `json:"ticket"`
+		Cost   *int64           `json:"cost,omitempty"`
+		Costs  map[string]int64 `json:"costs,omitempty"`
+	}
+	release struct {
+		Slot   string `json:"slot"`
+		Status int    `json:"status,omitempty"`
+	}
+	answer struct {
+		Allowed      bool  `json:"allowed"`
+		Degraded     bool  `json:"degraded"`
+		RetryAfterMS int64 `json:"retry_after_ms"`
+		Limits       []struct {
+			Name         string `json:"name"`
+			Limit        int64  `json:"limit"`
+			Remaining    int64  `json:"remaining"`
+			ResetAfterMS int64  `json:"reset_after_ms"`
+			Reason       string `json:"reason"`
+		} `json:"limits"`
+		Unenforced []string `json:"unenforced"`
+		Ticket     string   `json:"ticket"`
+		Slot       string   `json:"slot"`
+		Detail     string   `json:"detail"` // of a problem
+
+		status int
+	}
+)
+
+func (a *answer) decision() Decision {
+	d := Decision{
+		Allowed: a.Allowed, Status: a.status, RetryAfter: time.Duration(a.RetryAfterMS) * time.Millisecond,
+		Degraded: a.Degraded, Unenforced: a.Unenforced,
+	}
+	for _, l := range a.Limits {
+		d.Limits = append(d.Limits, Limit{l.Name, l.Limit, l.Remaining, time.Duration(l.ResetAfterMS) * time.Millisecond, l.Reason})
+	}
+	return d
+}
+
+// ask posts a question, unless the server is known to be gone.
+func (c *Client) ask(ctx context.Context, verb string, req Request, ttl time.Duration) (answer, error) {
+	if err := cmp.Or(ctx.Err(), c.health.admit()); err != nil {
+		return answer{}, err
+	}
+	// The server is told to give up before we do, or a long queue would look like an outage.
+	patience := c.config.Timeout
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline))
+	}
+	q := question{req.Attributes, req.Cost, req.Costs, max(patience.Milliseconds()*3/4, 1), (ttl + time.Millisecond - 1).Milliseconds()}
+	a, err := c.post(ctx, verb, q)
+	if err != nil && ctx.Err() != nil {
+		return answer{}, ctx.Err()
+	}
+	c.health.record(err)
+	if problem, ok := errors.AsType[*Error](err); ok && problem.Status == http.StatusServiceUnavailable {
+		// The server is there but has no room, which is a refusal.
+		return answer{status: problem.Status, RetryAfterMS: 1000}, nil
+	}
+	return a, err
+}
+
+// tell posts what must reach the server even if the work was cancelled.
+func (c *Client) tell(ctx context.Context, verb string, body any) error {
+	_, err := c.post(context.WithoutCancel(ctx), verb, body)
+	return err
+}
+
+func (c *Client) post(ctx context.Context, verb string, body any) (answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
+	defer cancel()
+	sent, _ := json.Marshal(body) // Strings and numbers always encode.
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.JoinPath("v1", verb).String(), bytes.NewReader(sent))
+	if err != nil {
+		return answer{}, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if c.config.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.config.Token)
+	}
+	var text []byte
+	res, err := c.http.Do(req)
+	if err == nil {
+		defer res.Body.Close()
+		text, err = io.ReadAll(io.LimitReader(res.Body, 1<<20))
+	}
+	if err != nil {
+		return answer{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+
+	a := answer{status: res.StatusCode}
+	parsed, kind := json.Unmarshal(text, &a) == nil, res.Header.Get("Content-Type")
+	switch {
+	case parsed && kind == "application/json" && (a.Limits != nil || a.status == http.StatusOK):
+		return a, nil
+	case parsed && kind == "application/problem+json":
+		return answer{}, &Error{a.status, a.Detail}
+	case a.status >= http.StatusInternalServerError:
+		return answer{}, fmt.Errorf("%w: %s", ErrUnreachable, res.Status)
+	}
+	return answer{}, &Error{a.status, fmt.Sprintf("not an answer of tidegate serve: %.80q", text)}
+}
