@@ -154,6 +154,19 @@ func TestTheCallerMayReuseItsBytes(t *testing.T) {
 	equal(t, "banned", fmt.Sprint(banned), "map[a:true b:true c:true]")
 }
 
+func TestManyRulesOnParametersAndCookies(t *testing.T) {
+	file, req, want := "rules:\n", policy.Request{Header: http.Header{}}, []string{}
+	for i := range 30 {
+		file += fmt.Sprintf("  - {name: r%d, match: {query.q%[1]d: a b, cookie.q%[1]d: c}, limit: 1/s}\n", i)
+		req.RawQuery += fmt.Sprintf("q%d=a+%c&q%[1]d=a+b&", i, "bx"[i%2])
+		req.Header.Add("Cookie", fmt.Sprintf("q%d=c", i))
+		if i%2 == 0 {
+			want = append(want, fmt.Sprint("r", i))
+		}
+	}
+	load(t, file).meets(req, want...)
+}
+
 func TestAttributeSources(t *testing.T) {
 	g := load(t, "rules: [{name: all, key: [method, host, header.x-k, query.q, cookie.c], limit: 9/hour}]")
 	r := httptest.NewRequestWithContext(t.Context(), "post", "http://API.Example.com.:8080/?z=1&%71=a+%62&q=later", nil)
@@ -162,5 +175,7 @@ func TestAttributeSources(t *testing.T) {
 	const want = "POST|api.example.com|k|a b|v"
 	equal(t, "from HTTP", g.decide(g.FromHTTP(r)).Limits[0].Key(), want)
 	supplied := with("method=POST", "host=api.example.com", "header.X-K=k", "path=/?q=a%20b", "cookie.c=v")
+	r.URL.RawQuery = "z=#&q=a+b#x"
+	equal(t, "with a # in the query", g.decide(g.FromHTTP(r)).Limits[0].Key(), want)
 	equal(t, "from attributes", g.decide(supplied).Limits[0].Key(), want)
 }

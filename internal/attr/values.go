@@ -19,11 +19,13 @@ type Values struct {
 	Pairs                        []Pair
 
 	resolved, literal string // the readings of Path, once needed
+	scans             int
+	index             map[Name]string
 }
 
 // Prepare moves what callers may give in more than one way to one place. Call it before Get.
 func (v *Values) Prepare() error {
-	v.resolved = ""
+	v.resolved, v.scans, v.index = "", 0, nil
 	v.Addr = normalAddr(v.Addr)
 	for _, p := range v.Pairs {
 		switch builtIn(p.Name) {
@@ -65,9 +67,9 @@ func (v *Values) Get(n Name) string {
 			value = lines[0]
 		}
 	case Query:
-		value = v.parameter(n.Field)
+		value = unescapeQuery(v.first(n))
 	case Cookie:
-		value = v.cookie(n.Field)
+		value = unescape(strings.Trim(v.first(n), `" `))
 	}
 	if value == "" {
 		value = v.supplied(n)
@@ -98,11 +100,8 @@ func (v *Values) Names() iter.Seq[Name] {
 		for field := range v.Header {
 			more = more && yield(Name{Header, field})
 		}
-		for field := range v.parameters {
-			more = more && yield(Name{Query, field})
-		}
-		for field := range v.cookies {
-			more = more && yield(Name{Cookie, field})
+		for name := range v.fields {
+			more = more && yield(name)
 		}
 	}
 }
@@ -118,42 +117,46 @@ func (v *Values) supplied(n Name) string {
 	return ""
 }
 
-func (v *Values) parameter(field string) string {
-	for name, value := range v.parameters {
-		if name == field {
-			return unescapeQuery(value)
+// maxScans is how often a request's query and cookies are searched before they are indexed. Without
+// an index, many parameters met by many rules would take the product of their numbers.
+const maxScans = 16
+
+// first returns the first value of a parameter or a cookie, undecoded.
+func (v *Values) first(n Name) string {
+	if v.scans++; v.scans <= maxScans {
+		for name, value := range v.fields {
+			if name == n {
+				return value
+			}
+		}
+		return ""
+	}
+	if v.index == nil {
+		v.index = map[Name]string{}
+		for name, value := range v.fields {
+			if _, repeated := v.index[name]; !repeated {
+				v.index[name] = value
+			}
 		}
 	}
-	return ""
+	return v.index[n]
 }
 
-func (v *Values) cookie(field string) string {
-	for name, value := range v.cookies {
-		if name == field {
-			return unescape(strings.Trim(value, `" `))
-		}
-	}
-	return ""
-}
-
-// parameters yields the query's decoded names and undecoded values, without building a map.
-func (v *Values) parameters(yield func(name, value string) bool) {
+// fields yields the query's parameters and then the cookies, with their values undecoded.
+func (v *Values) fields(yield func(Name, string) bool) {
 	query := v.RawQuery
 	if query == "" {
 		_, query, _ = strings.Cut(v.Path, "?")
 	}
-	query, _, _ = strings.Cut(query, "#")
 	for pair := range strings.SplitSeq(query, "&") {
-		if name, value, _ := strings.Cut(pair, "="); !yield(unescapeQuery(name), value) {
+		pair, _, _ = strings.Cut(pair, "#") // some servers stop at a #, and others read on
+		if name, value, _ := strings.Cut(pair, "="); !yield(Name{Query, unescapeQuery(name)}, value) {
 			return
 		}
 	}
-}
-
-func (v *Values) cookies(yield func(name, value string) bool) {
 	for _, line := range v.Header["Cookie"] {
 		for pair := range strings.SplitSeq(line, ";") {
-			if name, value, _ := strings.Cut(pair, "="); !yield(strings.TrimSpace(name), value) {
+			if name, value, _ := strings.Cut(pair, "="); !yield(Name{Cookie, strings.TrimSpace(name)}, value) {
 				return
 			}
 		}

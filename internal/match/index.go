@@ -33,9 +33,13 @@ func (c Condition) String() string {
 }
 
 // Index holds sets of conditions. The zero value is empty. Find is safe for concurrent use.
-type Index struct{ root node }
+type Index struct {
+	root  node
+	added int // conditions so far, which numbers nodes and branches
+}
 
 type node struct {
+	serial   int
 	ids      []int // of the sets that end here
 	branches []*branch
 	byAttr   map[attr.Name]*branch
@@ -43,6 +47,7 @@ type node struct {
 
 // A branch holds a node's edges that test one attribute. Which table it uses depends on the kind.
 type branch struct {
+	serial   int
 	attr     attr.Name
 	edges    map[string]*node // by their patterns
 	texts    texts[[]*node]
@@ -58,7 +63,8 @@ const wide = 12
 func (x *Index) Add(id int, conditions []Condition) {
 	n := &x.root
 	for _, c := range slices.SortedFunc(slices.Values(conditions), byAttr) {
-		n = n.branch(c.Attr).edge(c.Patterns)
+		x.added++
+		n = n.branch(c.Attr, x.added).edge(c.Patterns, x.added)
 	}
 	n.ids = append(n.ids, id)
 }
@@ -67,22 +73,23 @@ func byAttr(a, b Condition) int {
 	return cmp.Or(cmp.Compare(a.Attr.Kind, b.Attr.Kind), cmp.Compare(a.Attr.Field, b.Attr.Field))
 }
 
-func (n *node) branch(name attr.Name) *branch {
+func (n *node) branch(name attr.Name, serial int) *branch {
 	b := entry(&n.byAttr, name)
 	if b.edges == nil {
-		b.attr, b.edges = name, map[string]*node{}
+		b.serial, b.attr, b.edges = serial, name, map[string]*node{}
 		n.branches = append(n.branches, b)
 	}
 	return b
 }
 
-func (b *branch) edge(patterns []string) *node {
+func (b *branch) edge(patterns []string, serial int) *node {
 	patterns = slices.Compact(slices.Sorted(slices.Values(patterns)))
 	label := fmt.Sprintf("%q", patterns)
 	if child := b.edges[label]; child != nil {
 		return child
 	}
 	child := entry(&b.edges, label)
+	child.serial = serial
 	for _, pattern := range patterns {
 		var children *[]*node
 		switch b.attr.Kind {
@@ -138,11 +145,14 @@ func (s *Search) leave(n *node, v *attr.Values, path string) {
 	if len(branches) > wide {
 		branches = make([]*branch, 0, wide)
 		for name := range v.Names() {
-			if b := n.byAttr[name]; b != nil && !slices.Contains(branches, b) {
+			if b := n.byAttr[name]; b != nil {
 				branches = append(branches, b)
 			}
 		}
+		slices.SortFunc(branches, func(a, b *branch) int { return a.serial - b.serial })
+		branches = slices.Compact(branches)
 	}
+	start := len(s.reached)
 	for _, b := range branches {
 		switch b.attr.Kind {
 		case attr.Path:
@@ -157,13 +167,11 @@ func (s *Search) leave(n *node, v *attr.Values, path string) {
 			b.texts.find(v.Get(b.attr), s.reach)
 		}
 	}
-}
-
-// reach queues nodes for a visit, once each however many patterns lead to them.
-func (s *Search) reach(nodes *[]*node) {
-	for _, n := range *nodes {
-		if !slices.Contains(s.reached, n) {
-			s.reached = append(s.reached, n)
-		}
+	if next := s.reached[start:]; len(next) > 1 { // several patterns may lead to one node
+		slices.SortFunc(next, func(a, b *node) int { return a.serial - b.serial })
+		s.reached = s.reached[:start+len(slices.Compact(next))]
 	}
 }
+
+// reach queues nodes for a visit.
+func (s *Search) reach(nodes *[]*node) { s.reached = append(s.reached, *nodes...) }
