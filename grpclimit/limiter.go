@@ -22,6 +22,6 @@ func New(lim *tidegate.Limiter, opts ...LimiterOption) *Interceptors {
 		if proxies.Trusts(client) {
 			client = proxies.Client(client, header(ctx))
 		}
-		return rule.Decide(ctx, client, supplied(ctx, call, o.key, ""), supplied(ctx, call, o.cost, 1), d)
+		return rule.Decide(ctx, rule.Key(client, supplied(ctx, call, o.key, "")), supplied(ctx, call, o.cost, 1), d)
 	}}
 }

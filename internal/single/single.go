@@ -31,16 +31,21 @@ func New(lim *tidegate.Limiter, keyed bool) *Rule {
 	return r
 }
 
-// Decide fills d. A leaky bucket makes the request wait for its turn; any other limit answers at once.
-func (r *Rule) Decide(ctx context.Context, client netip.Addr, key string, cost int64, d *policy.Decision) error {
+// Key spells a key as a policy would, so that it cannot pose as the address of a client that has none.
+func (r *Rule) Key(client netip.Addr, key string) string {
+	values := attr.Values{Addr: client, Pairs: []attr.Pair{{Value: key}}}
+	spelled, _ := values.AppendKey(make([]byte, 0, 64), r.keyedBy, ipv6Bits)
+	return string(spelled)
+}
+
+// Decide fills d for a key from [Rule.Key].
+// A leaky bucket makes the request wait for its turn; any other limit answers at once.
+func (r *Rule) Decide(ctx context.Context, key string, cost int64, d *policy.Decision) error {
 	limit, charge := r.limiter.Limit(), r.limiter.AllowN
 	if limit.Algorithm == tidegate.LeakyBucket {
 		charge = r.limiter.WaitN
 	}
-	// Spelled as a policy spells it, a key cannot pose as the address of a client that has none.
-	values := attr.Values{Addr: client, Pairs: []attr.Pair{{Value: key}}}
-	spelled, _ := values.AppendKey(make([]byte, 0, 64), r.keyedBy, ipv6Bits)
-	verdict, err := charge(ctx, string(spelled), cost)
+	verdict, err := charge(ctx, key, cost)
 	if err != nil && !errors.Is(err, tidegate.ErrNoTurn) {
 		return err
 	}
