@@ -25,8 +25,20 @@ func (p *Policy) equipBan(r, old *Rule) error {
 }
 
 func (s *Status) ban(e *record, now time.Time) {
-	s.Reason, s.RetryAfter = KeyBanned, max(e.Until.Sub(now), 1)
+	s.Reason, s.RetryAfter = KeyBanned, max(s.RetryAfter, e.Until.Sub(now), 1)
 	s.Remaining, s.ResetAfter = 0, max(s.ResetAfter, s.RetryAfter)
+}
+
+var byAddress = []attr.Name{{Kind: attr.IP}}
+
+// banAddress applies a ban on the client's address to its statuses, whatever their rules count by.
+func (d *Decision) banAddress(statuses []Status) {
+	address, _ := d.key(byAddress)
+	if ban, _ := d.policy.general.Find(address); ban.InForce(d.policy.now) {
+		for i := range statuses {
+			statuses[i].ban(ban, d.policy.now())
+		}
+	}
 }
 
 // strike bans the keys that have now been refused often enough by a rule that bans.

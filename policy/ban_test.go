@@ -96,12 +96,15 @@ func TestOperatorsBans(t *testing.T) {
 rules:
   - {name: ip, match: {path: /ip}, key: ip, limit: 1/hour, ban: 1d}
   - {name: pair, match: {path: /pair}, key: [ip, user], limit: 100/s}
+  - {name: user, match: {path: /user}, key: user, limit: 100/s}
 `)
 	ip, pair := with("ip=2001:db8::5", "path=/ip"), with("ip=2001:db8::6", "path=/pair", "user=a")
 	must(t, g.Ban(t.Context(), policy.Ban{Key: "2001:DB8::1", Until: clock.Add(time.Minute), Note: "scraper"}))
 	equal(t, "listed", g.Bans()[0].Key, "2001:db8::/64")
 	g.passes(0, 1, ip)
 	g.passes(0, 1, pair)
+	g.passes(0, 1, with("ip=2001:db8::7", "path=/user", "user=a"))
+	g.passes(1, 1, with("ip=192.0.2.1", "path=/user", "user=a"))
 	*clock = clock.Add(time.Minute)
 	g.passes(1, 1, pair)
 	equal(t, "bans", len(g.Bans()), 0)

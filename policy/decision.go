@@ -96,7 +96,7 @@ type Status struct {
 	Plan string
 
 	// Limit units pass in each Window. Window is 0 if no rate limit applied, and then Limit is the
-	// rule's concurrency, if it has no other limit, and Remaining means nothing.
+	// rule's fixed concurrency, or 0, and Remaining means nothing.
 	Limit  int64
 	Window time.Duration
 	// Remaining is how many more units fit now, and ResetAfter how long until all do.

@@ -172,7 +172,9 @@ func (p *Policy) resolve(s *Status) error {
 		}
 	}
 	if q == nil {
-		s.Limit = int64(cmp.Or(r.Concurrency, r.FleetConcurrency))
+		if !r.spec.Concurrency.Adaptive {
+			s.Limit = int64(cmp.Or(r.Concurrency, r.FleetConcurrency))
+		}
 		return nil
 	}
 	if s.Plan = q.plan; q.meter == nil {

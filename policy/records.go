@@ -19,7 +19,8 @@ const MaxNoteBytes = 120
 
 // Ban refuses a key's requests until a set time.
 type Ban struct {
-	// Rule is empty for a ban under every rule whose key is Key, or starts with it.
+	// Rule is empty for a ban under every rule whose key is Key or starts with it or, if Key is an
+	// address, under every rule.
 	Rule string
 	// Key is written as [Status.Key] gives it. The store holds only its hash, so in a list it is
 	// empty if this node has neither been given the key nor met it since.
@@ -189,7 +190,7 @@ func (s *ruleset) recordKey(rule, key string) (string, error) {
 	if key == "" || len(key) > MaxKeyBytes {
 		return "", badRequest(fmt.Errorf("with no rule, the key must have from 1 to %d bytes", MaxKeyBytes))
 	}
-	if address, _, ok := attr.NormalKey(key, []attr.Name{{Kind: attr.IP}}, s.IPv6Prefix); ok {
+	if address, _, ok := attr.NormalKey(key, byAddress, s.IPv6Prefix); ok {
 		return address, nil
 	}
 	return key, nil

@@ -117,6 +117,9 @@ func (d *Decision) gather(req *Request, n int) error {
 			return err
 		}
 	}
+	if d.policy.general.HasBans() && req.Mode != Refund {
+		d.banAddress(d.Limits[start:])
+	}
 	return nil
 }
 
@@ -158,13 +161,18 @@ func (r *Rule) costOf(req *Request) int64 {
 }
 
 func (d *Decision) setKey(s *Status) error {
-	keys, first := d.values.AppendKey(d.keys, s.Rule.key, d.set.IPv6Prefix)
-	key := keys[len(d.keys):]
+	key, first := d.key(s.Rule.key)
 	if len(key) > MaxKeyBytes {
 		return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
 	}
-	// These bytes change only when the decision is filled again. Whatever keeps a key copies it.
-	s.key = unsafe.String(unsafe.SliceData(key), len(key))
-	s.shard, d.keys = s.key[:first], keys
+	s.key, s.shard = key, key[:first]
 	return nil
+}
+
+// key returns the request's key for some attributes, and the length of its first part. Its bytes
+// change when the decision is filled again, so whatever keeps a key copies it.
+func (d *Decision) key(names []attr.Name) (key string, first int) {
+	start := len(d.keys)
+	d.keys, first = d.values.AppendKey(d.keys, names, d.set.IPv6Prefix)
+	return unsafe.String(unsafe.SliceData(d.keys[start:]), len(d.keys)-start), first
 }

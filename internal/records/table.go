@@ -9,11 +9,15 @@ import (
 // Scope holds the records of one rule, or those for every rule.
 type Scope[T any] struct {
 	table atomic.Pointer[table[T]] // nil while there are no records
+	bans  atomic.Int64
 	count int
 }
 
 // Empty reports whether the scope has no records.
 func (s *Scope[T]) Empty() bool { return s.table.Load() == nil }
+
+// HasBans reports whether any of the scope's records is a ban.
+func (s *Scope[T]) HasBans() bool { return s.bans.Load() > 0 }
 
 // Find returns a key's ban and override, whether or not they are still in force.
 func (s *Scope[T]) Find(key string) (ban, override *Entry[T]) {
@@ -32,7 +36,9 @@ func (s *Scope[T]) Find(key string) (ban, override *Entry[T]) {
 }
 
 func (s *Scope[T]) add(e *Entry[T]) {
-	s.count++
+	if s.count++; e.Kind == Ban {
+		s.bans.Add(1)
+	}
 	old := s.table.Load()
 	if old != nil && !old.full() {
 		old.add(e)
@@ -55,6 +61,9 @@ func (s *Scope[T]) replace(old, e *Entry[T]) {
 
 func (s *Scope[T]) remove(e *Entry[T]) {
 	s.table.Load().entries[e.slot].Store(nil)
+	if e.Kind == Ban {
+		s.bans.Add(-1)
+	}
 	if s.count--; s.count == 0 {
 		s.table.Store(nil)
 	}
