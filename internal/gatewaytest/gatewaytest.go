@@ -35,9 +35,8 @@ func (p Program) args(dir string) []string {
 }
 
 // Start runs the configuration in folder, with Tidegate and the application at the given loopback
-// addresses, and returns its URL once it serves. It asks for /ready to find that out. Further
-// pairs of old and new text are replaced too.
-func (p Program) Start(t redistest.T, folder, tidegate, app string, replace ...string) string {
+// addresses, and returns its URL once it serves. It asks for /ready to find that out.
+func (p Program) Start(t redistest.T, folder, tidegate, app string) string {
 	t.Helper()
 	check := func(err error) {
 		t.Helper()
@@ -48,7 +47,7 @@ func (p Program) Start(t redistest.T, folder, tidegate, app string, replace ...s
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	check(err)
 	addr := socket.Addr().String()
-	edit := strings.NewReplacer(append(replace, ":8000", port(addr), ":8080", port(tidegate), ":3000", port(app))...)
+	edit := strings.NewReplacer(":8000", port(addr), ":8080", port(tidegate), ":3000", port(app))
 
 	dir, err := os.MkdirTemp("", string(p))
 	check(err)

@@ -43,10 +43,10 @@ func (t *slotTable) full() bool {
 
 // hold takes over an allowed decision, and ends it after life unless its holder has by then.
 func (t *slotTable) hold(d *policy.Decision, life time.Duration) slotToken {
-	token := slotToken{Node: t.node(), ID: rand.Text()}
-	for i := range d.Limits {
-		s := &d.Limits[i]
-		token.Local = token.Local || !s.Shadow && s.Rule.NeedsDone
+	fleet, local := d.FleetSlots()
+	token := slotToken{Node: t.node(), ID: rand.Text(), Local: local}
+	for _, s := range fleet {
+		token.Fleet = append(token.Fleet, fleetSlot{s.Name, []byte(s.Key), s.ID})
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
