@@ -1,0 +1,39 @@
+package redisstore
+
+import "sync/atomic"
+
+// failuresToTrip is how many round trips must fail in a row to open a breaker.
+const failuresToTrip = 3
+
+// breaker makes calls to a failing server fail at once. No caller is spent on
+// finding out whether it is back: the store's own probes close the breaker.
+type breaker struct {
+	failures atomic.Int32
+	cause    atomic.Pointer[error]
+}
+
+// fault returns why the breaker is open, or nil.
+func (b *breaker) fault() error {
+	if cause := b.cause.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// count notes a round trip's outcome, and reports whether the breaker should open.
+func (b *breaker) count(err error) bool {
+	if err == nil {
+		b.failures.Store(0)
+		return false
+	}
+	return b.failures.Add(1) >= failuresToTrip
+}
+
+// open reports whether the breaker was closed.
+func (b *breaker) open(cause error) bool { return b.cause.Swap(&cause) == nil }
+
+// reset closes the breaker, and reports whether it was open.
+func (b *breaker) reset() bool {
+	b.failures.Store(0)
+	return b.cause.Swap(nil) != nil
+}

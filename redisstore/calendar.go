@@ -1,0 +1,54 @@
+package redisstore
+
+import (
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+// Lua knows no time zones, so an op carries the edges of the windows around
+// this node's time, and the server's clock picks among them.
+const (
+	windowsBehind = 3
+	windowsAhead  = 60
+)
+
+// calendars remembers the edges last worked out for each shape of limit.
+type calendars struct {
+	now     func() time.Time
+	byShape sync.Map
+}
+
+type edges struct {
+	start, end int64 // of the window that they surround
+	packed     []byte
+}
+
+// appendEdges appends nothing for a limit without a time zone.
+func (c *calendars) appendEdges(to []byte, l *algo.Limit) []byte {
+	if l.Zone == nil {
+		return to
+	}
+	now := c.now().UnixNano()
+	known, _ := c.byShape.Load(l.Shape)
+	e, _ := known.(edges)
+	if now < e.start || now >= e.end {
+		e = edgesAround(l, now)
+		c.byShape.Store(l.Shape, e)
+	}
+	return append(to, e.packed...)
+}
+
+func edgesAround(l *algo.Limit, now int64) (e edges) {
+	e.start, e.end = l.Window(now)
+	edge := e.start
+	for range windowsBehind {
+		edge, _ = l.Window(edge - 1)
+	}
+	for range windowsBehind + 2 + windowsAhead {
+		e.packed = appendDoubles(e.packed, time.Duration(edge).Microseconds())
+		_, edge = l.Window(edge)
+	}
+	return e
+}

@@ -1,0 +1,175 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+const (
+	// batchOps is when a batch is full. It bounds how long one script blocks
+	// Redis, and with one more call on top every index still fits a byte.
+	batchOps = 128
+	_        = byte(batchOps + store.MaxOps + 1)
+
+	// With eagerFlights round trips under way, calls gather into a batch. Two
+	// keep Redis busy while the client reads a reply.
+	eagerFlights = 2
+	// A full batch gains nothing by waiting, so it may leave with up to maxFlights.
+	maxFlights = 8
+	// maxWaiting bounds the ops queued for one server.
+	maxWaiting = 1 << 16
+)
+
+var errBacklog = errors.New("too many calls are waiting")
+
+// lane carries calls to one server. It needs no timer: a batch leaves as soon
+// as there is room for it, and each ends by its deadline, which is before
+// those of the batches behind it.
+type lane struct {
+	store *Store
+	link  link
+	breaker
+
+	mu      sync.Mutex
+	flights int
+	queue   []*batch
+	waiting int
+}
+
+// batch is the calls of one round trip.
+type batch struct {
+	deadline time.Time
+	size     int
+	parcels  []*parcel
+	requests []*request
+	done     chan struct{}
+}
+
+// parcelFor returns the parcel that such a call can join.
+func (b *batch) parcelFor(partition int, plain bool) *parcel {
+	for _, p := range b.parcels {
+		if p.partition == partition && p.plain == plain {
+			return p
+		}
+	}
+	p := &parcel{partition: partition, plain: plain}
+	b.parcels, b.requests = append(b.parcels, p), append(b.requests, &p.request)
+	return p
+}
+
+// submit lets join put a call of some size into a batch, and returns when that batch has its replies.
+func (l *lane) submit(ctx context.Context, size int, join func(*batch)) error {
+	if err := l.store.refusal(ctx, l); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(l.store.timeout)
+	// A caller that may have to leave first cannot make the trip itself.
+	ownDeadline, hasDeadline := ctx.Deadline()
+	staysToTheEnd := !hasDeadline || !ownDeadline.Before(deadline)
+
+	l.mu.Lock()
+	if l.flights == 0 && staysToTheEnd {
+		l.flights++
+		l.mu.Unlock()
+		b := batch{deadline: deadline, size: size}
+		join(&b)
+		l.fly(&b)
+		if next := l.land(); next != nil {
+			go l.flyAll(next)
+		}
+		return nil
+	}
+	if l.waiting >= maxWaiting {
+		l.mu.Unlock()
+		return errBacklog
+	}
+	b := l.openBatch(deadline)
+	join(b)
+	b.size, l.waiting = b.size+size, l.waiting+size
+	next := l.depart()
+	l.mu.Unlock()
+	if next != nil {
+		go l.flyAll(next)
+	}
+
+	if ctx.Done() == nil {
+		<-b.done
+		return nil
+	}
+	select {
+	case <-b.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// openBatch returns a queued batch with room, whose deadline is at most a tenth of the timeout early.
+func (l *lane) openBatch(deadline time.Time) *batch {
+	if n := len(l.queue); n > 0 {
+		if b := l.queue[n-1]; b.size < batchOps && deadline.Sub(b.deadline) < l.store.timeout/10 {
+			return b
+		}
+	}
+	b := &batch{deadline: deadline, done: make(chan struct{})}
+	l.queue = append(l.queue, b)
+	return b
+}
+
+// depart takes the batch that may leave now, if any.
+func (l *lane) depart() *batch {
+	if len(l.queue) == 0 || l.flights >= maxFlights || l.flights >= eagerFlights && l.queue[0].size < batchOps {
+		return nil
+	}
+	b := l.queue[0]
+	l.queue[0], l.queue = nil, l.queue[1:]
+	l.flights, l.waiting = l.flights+1, l.waiting-b.size
+	return b
+}
+
+// land ends a flight, and returns the batch that takes its place, if any.
+func (l *lane) land() *batch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flights--
+	return l.depart()
+}
+
+func (l *lane) flyAll(b *batch) {
+	for ; b != nil; b = l.land() {
+		l.fly(b)
+		close(b.done)
+	}
+}
+
+// fly leaves a reply or an error in each of the batch's requests.
+func (l *lane) fly(b *batch) {
+	if err := l.fault(); err != nil {
+		fail(b.requests, err)
+		return
+	}
+	for _, p := range b.parcels {
+		p.seal(l.store)
+	}
+	started := time.Now()
+	if !started.Before(b.deadline) {
+		fail(b.requests, errTimeout)
+		return
+	}
+	err := l.store.send(l.link, b.deadline, b.requests)
+	l.store.calls.Add(int64(b.size))
+	l.store.observe(started, err)
+	if l.count(err) {
+		l.store.tripped(l, err)
+	}
+}
+
+func fail(requests []*request, err error) {
+	for _, r := range requests {
+		r.err = err
+	}
+}

@@ -1,0 +1,152 @@
+-- Every verb and flag, as in internal/algo/apply.go. An op holds its limit's
+-- numbers, so it is also the l that the algorithms take.
+
+local TAKE, ADD, FILL, REFUND, CANCEL, RESET = 0, 1, 2, 3, 4, 5
+local FOREIGN = -1 -- in place of a retry time: a key of the call holds someone else's data
+
+local algorithms, ops = {}, {}
+for i = 2, #ARGV do
+  local count, per, capacity, cost, most_used, patience, earliest, extra, receipt, slack,
+    algorithm, cells, verb, dry_run, always, advisory, patient, edges = unpack_from('<ddddddddddBBBBBBB', ARGV[i])
+  local kind = algorithm == LEAKY_BUCKET and TOKEN_BUCKET or algorithm
+  algorithms[kind] = algorithms[kind] or define[kind]()
+  ops[i] = {
+    count = count, per = per, capacity = capacity, most_used = most_used, algorithm = algorithm, cells = cells,
+    edges = string.sub(ARGV[i], edges), a = algorithms[kind],
+    verb = verb, cost = cost, patience = patience, earliest = earliest, extra = extra,
+    receipt = receipt ~= 0 and receipt, slack = slack,
+    dry_run = dry_run == 1, always = always == 1, advisory = advisory == 1, patient = patient == 1,
+  }
+end
+
+-- By key: its stored value, its state, the last op to change it, and what the present call wants of it.
+local values, states, changed, wanted = call('MGET', unpack(KEYS)), {}, {}, {}
+
+-- Returns a key's state, or nil if it holds someone else's data.
+local function load(op, k)
+  local a, value = op.a, values[k]
+  if a.load then return a.load(KEYS[k]) end
+  if value and (#value ~= a.size(op) or string.byte(value) ~= MAGIC) then return nil end
+  if not value and call('EXISTS', KEYS[k]) == 1 then return nil end -- MGET reads another type as absent
+  return a.decode(value, op)
+end
+
+-- Adapts the key to a clock that was set back and to a changed rate. Returns the key's own time.
+local function catch_up(op, k, s)
+  if s.seen - now > op.per then
+    op.a.rebase(s, op, s.seen, now)
+    s.seen, changed[k] = now, op
+  end
+  local clock = s.seen > now and s.seen or now
+  if op.a.retune and op.a.retune(s, op, clock) then s.seen, changed[k] = clock, op end
+  return clock
+end
+
+local function remaining(op, s, clock)
+  local left = op.capacity - op.a.used(s, op, clock)
+  return left > 0 and left or 0
+end
+
+-- Returns a take's retry time and its delay, of which one at most is not 0.
+local function weigh(op, k, s, clock)
+  local cost = wanted[k] + op.cost
+  if cost > op.capacity or op.count == 0 then return op.per, 0 end
+  local turn = op.a.turn(s, op, clock, cost)
+  local accepted = turn - op.patience
+  if op.algorithm == LEAKY_BUCKET then accepted = max(accepted, op.a.has_room(s, op, cost)) end
+  if accepted > clock then return accepted - now, 0 end
+  wanted[k] = cost
+  local delay = turn > clock and turn - now or 0
+  return 0, op.patient and max(delay, op.earliest) or delay
+end
+
+-- Returns the units moved and the receipt, or nothing if the key stays as it was.
+local function commit(op, s, clock, refused, delay, extra)
+  local a, verb, cost = op.a, op.verb, op.cost
+  if verb == RESET then
+    a.reset(s, op)
+    return 0, 0, 0
+  elseif op.count == 0 then
+    return
+  elseif verb == REFUND or verb == CANCEL then
+    if verb == CANCEL and a.is_latest and not a.is_latest(s, op.receipt, op.slack) then return end
+    return a.refund(s, op, clock, op.receipt, cost) and cost, 0, 0
+  elseif verb == ADD or verb == FILL or refused then
+    local used = a.used(s, op, clock)
+    cost = min(verb == FILL and cost - used or cost, op.most_used - used)
+  elseif op.extra > 0 then
+    cost = cost + extra
+  end
+  if cost <= 0 then return end
+  return cost, a.charge(s, op, clock, now + delay > clock and now + delay or clock, cost)
+end
+
+-- By place in the call. These outlive it, to spare the garbage collector.
+local retries, delays, moved, receipts, slacks = {}, {}, {}, {}, {}
+local results = {}
+
+-- Decides the call whose size is at plan[at].
+local function apply(at)
+  local size = plan[at]
+  for n = 1, size do
+    local k = plan[at + 2 * n]
+    states[k], wanted[k] = states[k] or load(ops[plan[at + 2 * n - 1]], k), 0
+    if not states[k] then
+      results[#results + 1] = string.rep(pack(RESULT, FOREIGN, 0, 0, 0, 0, 0, 0), size)
+      return
+    end
+  end
+
+  local passed, delay, extra = true, 0, math.huge
+  for n = 1, size do
+    local op, k = ops[plan[at + 2 * n - 1]], plan[at + 2 * n]
+    local s, retry, wait = states[k], 0, 0
+    local clock = catch_up(op, k, s)
+    if op.verb == TAKE then
+      retry, wait = weigh(op, k, s, clock)
+      if not op.advisory then passed, delay = passed and retry == 0, wait > delay and wait or delay end
+      if op.extra > 0 then extra = min(extra, op.extra, math.ceil((remaining(op, s, clock) - wanted[k]) / 2)) end
+    end
+    retries[n], delays[n] = retry, wait
+  end
+  if not passed or delay > 0 or extra < 0 then extra = 0 end
+
+  for n = 1, size do
+    local op, k = ops[plan[at + 2 * n - 1]], plan[at + 2 * n]
+    if passed and op.verb == TAKE and op.patient and not op.advisory then delays[n] = delay end
+    moved[n] = false
+    if not op.dry_run and (op.always or passed and retries[n] == 0) then
+      local s = states[k]
+      local clock = s.seen > now and s.seen or now
+      moved[n], receipts[n], slacks[n] = commit(op, s, clock, retries[n] > 0, delays[n], extra)
+      if moved[n] then s.seen, changed[k] = clock, op end
+    end
+  end
+
+  for n = 1, size do
+    local op, s = ops[plan[at + 2 * n - 1]], states[plan[at + 2 * n]]
+    local clock, rests = s.seen > now and s.seen or now, op.a.rests_at(s, op)
+    results[#results + 1] = pack(RESULT, retries[n], remaining(op, s, clock), rests > clock and rests - now or 0,
+      delays[n], moved[n] or 0, receipts[n] or 0, slacks[n] or 0)
+  end
+end
+
+local at = 1
+while plan[at] do
+  apply(at)
+  at = at + 1 + 2 * plan[at]
+end
+
+-- Nothing is written until everything is decided, because Redis rolls nothing back.
+local expiries = {}
+for k, op in pairs(changed) do
+  local a, s = op.a, states[k]
+  local rests = max(a.rests_at(s, op), s.seen)
+  expiries[rests] = expiries[rests] or expiry(rests)
+  if a.save then
+    a.save(s, expiries[rests])
+  else
+    call('SET', KEYS[k], a.encode(s, op), 'PXAT', expiries[rests])
+  end
+end
+return table.concat(results)

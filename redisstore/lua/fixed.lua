@@ -1,0 +1,66 @@
+-- The fixed window. The state is the latest window charged.
+local fixed = {}
+
+function fixed.size() return 33 end
+
+function fixed.decode(value)
+  if not value then return {seen = 0, start = 0, stop = 0, taken = 0} end
+  local _, seen, start, stop, taken = unpack_from('<Bdddd', value)
+  return {seen = seen, start = start, stop = stop, taken = taken}
+end
+
+function fixed.encode(s) return pack('<Bdddd', MAGIC, s.seen, s.start, s.stop, s.taken) end
+
+-- Returns the bounds of the window that holds t. A calendar's edges come from
+-- the client; beyond them, windows of the plain period carry on.
+local function window(l, t)
+  local edge = 0
+  for offset = 1, #l.edges, 8 do
+    local following = unpack_from('<d', l.edges, offset)
+    if t < following and offset > 1 then return edge, following end
+    edge = following
+    if t < edge then break end
+  end
+  local start = t - (t - edge) % l.per
+  return start, start + l.per
+end
+
+function fixed.used(s, l, now)
+  if now >= s.stop then return 0 end
+  return now < s.start and max(s.taken, l.count) or s.taken
+end
+
+function fixed.rests_at(s) return s.taken > 0 and s.stop or 0 end
+
+function fixed.turn(s, l, now, cost)
+  return max(now, s.taken + cost > l.count and s.stop or s.start)
+end
+
+function fixed.charge(s, l, _, at, cost)
+  if at >= s.stop then
+    s.start, s.stop = window(l, at)
+    s.taken = 0
+  end
+  s.taken = s.taken + cost
+  return s.start, 0
+end
+
+function fixed.refund(s, l, now, receipt, amount)
+  if now >= s.stop or (receipt or s.start) ~= s.start then return false end
+  s.taken = max(s.taken - amount, 0)
+  if s.taken == 0 and now < s.start then
+    -- Nobody waits for this window any more. The one before is forgotten, so it counts as full.
+    s.start, s.stop = window(l, s.start - 1)
+    s.taken = l.count
+  end
+  return true
+end
+
+function fixed.rebase(s, l, from, to)
+  if from >= s.stop then return fixed.reset(s) end
+  s.start, s.stop = window(l, to + max(s.start - from, 0))
+end
+
+function fixed.reset(s) s.start, s.stop, s.taken = 0, 0, 0 end
+
+return fixed

@@ -1,0 +1,70 @@
+-- The weighted window. The state is the counts of the latest window charged and of the one before.
+local weighted = {}
+
+function weighted.size() return 33 end
+
+function weighted.decode(value)
+  if not value then return {seen = 0, start = 0, current = 0, previous = 0} end
+  local _, seen, start, current, previous = unpack_from('<Bdddd', value)
+  return {seen = seen, start = start, current = current, previous = previous}
+end
+
+function weighted.encode(s) return pack('<Bdddd', MAGIC, s.seen, s.start, s.current, s.previous) end
+
+-- Returns start, current and previous as they will be at t.
+local function as_at(s, l, t)
+  if t < s.start + l.per then return s.start, s.current, s.previous end
+  if t < s.start + 2 * l.per then return s.start + l.per, 0, s.current end
+  return t - t % l.per, 0, 0
+end
+
+function weighted.used(s, l, now)
+  if now < s.start then return max(s.current, l.count) end
+  local start, current, previous = as_at(s, l, now)
+  return current + mul_add_div(previous, start + l.per - now, l.per - 1, l.per)
+end
+
+function weighted.rests_at(s, l)
+  if s.current > 0 then return s.start + 2 * l.per end
+  return s.previous > 0 and s.start + l.per or 0
+end
+
+function weighted.turn(s, l, now, cost)
+  local start, current, previous = as_at(s, l, s.current + cost > l.count and s.start + l.per or s.start)
+  local room = l.count - current - cost
+  if previous <= room then return max(now, start) end
+  return max(now, start + l.per - mul_add_div(room, l.per, 0, previous))
+end
+
+function weighted.charge(s, l, _, at, cost)
+  s.start, s.current, s.previous = as_at(s, l, at)
+  s.current = s.current + cost
+  return s.start, 0
+end
+
+function weighted.refund(s, l, now, receipt, amount)
+  local window = receipt or s.start
+  if now >= window + l.per then
+    return false
+  elseif window == s.start then
+    s.current = max(s.current - amount, 0)
+  elseif window == s.start - l.per then
+    s.previous = max(s.previous - amount, 0)
+  else
+    return false
+  end
+  while s.current == 0 and now < s.start do
+    -- Nobody waits for this window any more. What is forgotten counts as full.
+    s.start, s.current, s.previous = s.start - l.per, s.previous, l.count
+  end
+  return true
+end
+
+function weighted.rebase(s, l, from, to)
+  s.start, s.current, s.previous = as_at(s, l, from)
+  s.start = s.start - ((from - from % l.per) - (to - to % l.per))
+end
+
+function weighted.reset(s) s.start, s.current, s.previous = 0, 0, 0 end
+
+return weighted

@@ -1,0 +1,59 @@
+package redisstore
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+)
+
+// Option configures a [Store].
+type Option func(*options)
+
+type options struct {
+	timeout    time.Duration
+	prefix     string
+	fixedNodes int
+	log        *slog.Logger
+	observer   func(time.Duration, error)
+}
+
+// WithTimeout sets how long a call waits for Redis before its limit's failure
+// policy decides. The default is 100 ms, whatever the client's own timeouts are.
+func WithTimeout(d time.Duration) Option { return func(o *options) { o.timeout = d } }
+
+// WithPrefix sets the start of every key, "tidegate" by default. Stores with
+// one prefix are one fleet: they share limits and count each other as nodes.
+func WithPrefix(prefix string) Option { return func(o *options) { o.prefix = prefix } }
+
+// WithNodes sets how many ways a limit is split while Redis fails. By default
+// the nodes count themselves through Redis.
+func WithNodes(n int) Option { return func(o *options) { o.fixedNodes = n } }
+
+// WithLogger sets where changes of state are logged. The default is [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(o *options) { o.log = log } }
+
+// WithObserver calls observe after each round trip made for callers, with its
+// duration and its error if it failed. It must be quick and safe for concurrent use.
+func WithObserver(observe func(took time.Duration, err error)) Option {
+	return func(o *options) { o.observer = observe }
+}
+
+func newOptions(opts []Option) (options, error) {
+	o := options{timeout: 100 * time.Millisecond, prefix: "tidegate"}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if o.log == nil {
+		o.log = slog.Default()
+	}
+	switch {
+	case o.timeout <= 0:
+		return o, fmt.Errorf("timeout %v is not positive", o.timeout)
+	case o.prefix == "" || strings.ContainsAny(o.prefix, "{}"):
+		return o, fmt.Errorf("prefix %q is empty or has a brace, which Cluster reads as a hash tag", o.prefix)
+	case o.fixedNodes < 0:
+		return o, fmt.Errorf("node count %d is negative", o.fixedNodes)
+	}
+	return o, nil
+}

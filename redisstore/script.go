@@ -1,0 +1,73 @@
+package redisstore
+
+import (
+	"embed"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+//go:embed lua/*.lua
+var luaFiles embed.FS
+
+var (
+	limitScript   = newScript(limitSource())
+	slotsScript   = newScript(lua("slots"))
+	recordsScript = newScript(lua("records"))
+)
+
+func lua(name string) string {
+	source, err := luaFiles.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err) // the files are compiled in
+	}
+	return string(source)
+}
+
+func limitSource() string {
+	var source strings.Builder
+	source.WriteString(lua("take") + lua("prelude"))
+	for algorithm, name := range []string{
+		algo.TokenBucket: "bucket", algo.FixedWindow: "fixed", algo.SlidingLog: "log",
+		algo.SlidingWindow: "cells", algo.WeightedWindow: "weighted",
+	} {
+		if name != "" {
+			fmt.Fprintf(&source, "define[%d] = function()\n%send\n", algorithm, lua(name))
+		}
+	}
+	return source.String() + lua("apply")
+}
+
+// script holds its two spellings ready to be a command's argument.
+type script struct{ source, digest any }
+
+func newScript(source string) *script {
+	// With this line, a replica or a full server turns the script away before it starts, not halfway.
+	source = "#!lua\n" + source
+	return &script{source, redis.NewScript(source).Hash()}
+}
+
+// request is one run of a script.
+type request struct {
+	script *script
+	args   []any // the whole EVALSHA command
+	reply  any
+	err    error
+}
+
+// request starts a command with room for its keys and arguments, which the caller appends.
+func (s *script) request(keys, args int) request {
+	return request{script: s, args: append(make([]any, 0, 3+keys+args), "evalsha", s.digest, keys)}
+}
+
+// sendSource makes the request one for a server that does not know the script.
+func (r *request) sendSource() { r.args = append([]any{"eval", r.script.source}, r.args[2:]...) }
+
+// once is a command that go-redis never resends, whatever its client's
+// settings. After a lost reply the script may have run.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }

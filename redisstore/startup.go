@@ -1,0 +1,120 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// startupTimeout is the least time that a first connection gets, to allow for DNS and TLS.
+const startupTimeout = time.Second
+
+// checkAtStart returns a permanent fault, and opens the breaker of a server that is merely down.
+func (s *Store) checkAtStart() error {
+	timeout := max(s.timeout, startupTimeout)
+	s.route(timeout)
+	var checks sync.WaitGroup
+	var faults [partitions]error
+	for l, partition := range s.lanes() {
+		checks.Go(func() { faults[partition] = s.check(l, partition, timeout) })
+	}
+	checks.Wait()
+	for _, err := range faults {
+		if isPermanent(err) {
+			return fmt.Errorf("cannot use Redis: %w%s", err, hint(err))
+		}
+	}
+	for l, partition := range s.lanes() {
+		if err := faults[partition]; err != nil {
+			s.tripped(l, err)
+		} else {
+			s.warnOfEviction(l)
+		}
+	}
+	s.checkIn(timeout)
+	return nil
+}
+
+var (
+	errIsCluster = errors.New("the server is a Cluster node; use a ClusterClient or a redis+cluster:// URL")
+
+	probeLog, _ = algo.NewLimit(algo.Config{Count: 1, Per: algo.MinPer, Algorithm: algo.SlidingLog})
+)
+
+// check tries both kinds of key, which need different commands.
+func (s *Store) check(l *lane, partition int, timeout time.Duration) error {
+	err := s.tryOps(l, partition, timeout,
+		&store.Op{Op: algo.Op{Limit: probeLimit, Cost: 1}}, &store.Op{Op: algo.Op{Limit: probeLog, Cost: 1}})
+	if s.isOneServer() && (err == nil || isReply(err)) && s.info(l, "cluster")["cluster_enabled"] == "1" {
+		return errIsCluster
+	}
+	return err
+}
+
+// passingFaults start the replies of a server that is expected to recover.
+var passingFaults = []string{
+	"LOADING", "BUSY", "OOM", "MISCONF", "NOREPLICAS", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "max number of clients",
+}
+
+func isReply(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}
+
+// isPermanent reports whether err calls for a change of configuration.
+func isPermanent(err error) bool {
+	if isReply(err) {
+		return !slices.ContainsFunc(passingFaults, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return untrusted || notTLS || errors.Is(err, errIsCluster) || errors.Is(err, redis.ErrClosed) ||
+		err != nil && strings.Contains(err.Error(), "remote error: tls:") // the alert's type is not exported
+}
+
+func hint(err error) string {
+	switch {
+	case redis.IsAuthError(err):
+		return " (check the user name and password)"
+	case redis.IsReadOnlyError(err):
+		return " (the server is a replica; name the primary, or its Sentinels)"
+	case errors.Is(err, redis.Nil):
+		return " (Sentinel knows no primary of that name)"
+	case redis.HasErrorPrefix(err, "unknown command"), redis.HasErrorPrefix(err, "Error compiling"):
+		return " (it needs Redis 7.0 or later, or Valkey, with scripting enabled)"
+	}
+	return ""
+}
+
+func (s *Store) warnOfEviction(l *lane) {
+	memory := s.info(l, "memory")
+	if policy := memory["maxmemory_policy"]; policy != "" && policy != "noeviction" && memory["maxmemory"] != "0" {
+		s.log.Warn("Redis may evict live limits when it is full, which resets them; set maxmemory-policy to noeviction",
+			"server", l.link.name(), "policy", policy)
+	}
+}
+
+// info returns a section of INFO, or nothing if the server will not say.
+func (s *Store) info(l *lane, section string) map[string]string {
+	ctx, cancel := context.WithTimeout(context.Background(), startupTimeout)
+	defer cancel()
+	r := &request{args: []any{"info", section}}
+	l.link.roundTrip(ctx, []*request{r})
+	text, _ := r.reply.(string)
+	fields := map[string]string{}
+	for line := range strings.FieldsSeq(text) {
+		name, value, _ := strings.Cut(line, ":")
+		fields[name] = value
+	}
+	return fields
+}

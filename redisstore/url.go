@@ -1,0 +1,205 @@
+package redisstore
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Open is [New] on a client of the store's own, described by a URL:
+//
+//	redis://[user:password@]host[:port][/database]
+//	redis+sentinel://[user:password@]host[:port],…/primary[/database]
+//	redis+cluster://[user:password@]host[:port],…
+//	unix://[user:password@]/path[?db=database]
+//
+// Write rediss for TLS; valkey and valkeys mean the same. The parameters are
+// timeout, prefix and nodes, as the options, which they override; ca_file,
+// cert_file and key_file; and sentinel_username and sentinel_password.
+// No error quotes the URL, since any part of a mistyped one may be a password.
+func Open(rawURL string, opts ...Option) (*Store, error) {
+	t, err := parseURL(rawURL)
+	if err == nil {
+		err = t.loadCertificates()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("redisstore: bad URL: %w", err)
+	}
+	client := t.newClient()
+	s, err := New(client, slices.Concat(opts, t.options)...)
+	if err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	s.ownsClient = true
+	return s, nil
+}
+
+// target is what a URL says.
+type target struct {
+	redis.UniversalOptions
+	topology                  string // "", "sentinel", "cluster" or "unix"
+	caFile, certFile, keyFile string
+	options                   []Option
+}
+
+// urlParts splits off the hosts, because net/url reads only one.
+var urlParts = regexp.MustCompile(`^(?i:(?:redis|valkey)(s?)(?:\+(sentinel|cluster))?|(unix))://([^/?#]*@)?([^/?#]*)(.*)$`)
+
+const escapeAdvice = "in a password, write / ? # and % as %2F %3F %23 and %25"
+
+func parseURL(raw string) (*target, error) {
+	parts := urlParts.FindStringSubmatch(strings.TrimSpace(raw))
+	if parts == nil {
+		return nil, errors.New("it must start with redis://, rediss://, redis+sentinel://, redis+cluster:// or unix://")
+	}
+	secure, topology, credentials, hosts, rest := parts[1] != "", strings.ToLower(parts[2]+parts[3]), parts[4], parts[5], parts[6]
+	u, err := url.Parse("redis://" + credentials + "host" + rest)
+	if err != nil || strings.Contains(rest, "#") || topology != "unix" && strings.Contains(u.Path, "@") {
+		return nil, errors.New("it is malformed; " + escapeAdvice)
+	}
+	t := &target{topology: topology}
+	t.Username = u.User.Username()
+	if password, ok := u.User.Password(); ok {
+		t.Password = password
+	} else {
+		t.Username, t.Password = "", t.Username // as redis-cli reads it
+	}
+	if secure {
+		t.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	if err := t.setPlace(hosts, u.Path); err != nil {
+		return nil, err
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, errors.New("its parameters are malformed; " + escapeAdvice)
+	}
+	for name := range query {
+		if err := t.setParameter(name, query.Get(name)); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+func (t *target) setPlace(hosts, path string) error {
+	defaultPort, database := "6379", strings.Trim(path, "/")
+	switch t.topology {
+	case "unix":
+		if t.Addrs = []string{path}; hosts != "" || path == "" {
+			return errors.New("a socket is written unix:///path")
+		}
+		return nil
+	case "sentinel":
+		defaultPort = "26379"
+		if t.MasterName, database, _ = strings.Cut(database, "/"); t.MasterName == "" {
+			return errors.New("it needs the primary's name, as in redis+sentinel://host/mymaster")
+		}
+	}
+	for host := range strings.SplitSeq(hosts, ",") {
+		u, err := url.Parse("//" + host)
+		if err != nil || u.Hostname() == "" {
+			return errors.New("a host or port is missing or malformed; " + escapeAdvice)
+		}
+		port := cmp.Or(u.Port(), defaultPort)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return errors.New("a port is above 65535")
+		}
+		t.Addrs = append(t.Addrs, net.JoinHostPort(u.Hostname(), port))
+	}
+	if len(t.Addrs) > 1 && t.topology == "" {
+		return errors.New("several hosts need redis+sentinel:// or redis+cluster://")
+	}
+	if database == "" {
+		return nil
+	}
+	return t.setParameter("db", database)
+}
+
+func (t *target) setParameter(name, value string) error {
+	number, err := strconv.Atoi(value)
+	switch name {
+	case "db":
+		if t.DB = number; err != nil || number < 0 || number > 0 && t.topology == "cluster" {
+			return errors.New("the database must be a number, and 0 on Cluster")
+		}
+	case "nodes":
+		if t.options = append(t.options, WithNodes(number)); err != nil || number < 1 {
+			return errors.New("nodes must be a number from 1 up")
+		}
+	case "timeout":
+		timeout, err := time.ParseDuration(value)
+		if t.options = append(t.options, WithTimeout(timeout)); err != nil {
+			return errors.New("timeout must be a duration such as 250ms")
+		}
+	case "prefix":
+		t.options = append(t.options, WithPrefix(value))
+	case "ca_file":
+		t.caFile = value
+	case "cert_file":
+		t.certFile = value
+	case "key_file":
+		t.keyFile = value
+	case "sentinel_username":
+		t.SentinelUsername = value
+	case "sentinel_password":
+		t.SentinelPassword = value
+	default:
+		return errors.New("a parameter is not one of timeout, prefix, nodes, db, ca_file, cert_file, key_file, " +
+			"sentinel_username and sentinel_password; " + escapeAdvice)
+	}
+	return nil
+}
+
+func (t *target) loadCertificates() error {
+	if t.TLSConfig == nil && t.caFile+t.certFile+t.keyFile != "" {
+		return errors.New("certificate files need TLS; write rediss in place of redis")
+	}
+	if t.caFile != "" {
+		text, err := os.ReadFile(t.caFile)
+		if err != nil {
+			return fmt.Errorf("ca_file: %w", err)
+		}
+		if t.TLSConfig.RootCAs = x509.NewCertPool(); !t.TLSConfig.RootCAs.AppendCertsFromPEM(text) {
+			return errors.New("ca_file holds no PEM certificate")
+		}
+	}
+	if t.certFile+t.keyFile != "" {
+		pair, err := tls.LoadX509KeyPair(t.certFile, t.keyFile)
+		if err != nil {
+			return fmt.Errorf("cert_file and key_file: %w", err)
+		}
+		t.TLSConfig.Certificates = []tls.Certificate{pair}
+	}
+	return nil
+}
+
+func (t *target) newClient() redis.UniversalClient {
+	// The store has its own probes. Short timeouts keep a hung Sentinel or node from delaying a failover.
+	t.DialerRetries, t.DialTimeout, t.ReadTimeout = 1, 2*startupTimeout, 2*startupTimeout
+	t.PoolSize = 2 * maxFlights
+	switch t.topology {
+	case "sentinel":
+		return redis.NewFailoverClient(t.Failover())
+	case "cluster":
+		return redis.NewClusterClient(t.Cluster())
+	}
+	options := t.Simple()
+	if t.topology == "unix" {
+		options.Network = "unix"
+	}
+	return redis.NewClient(options)
+}

@@ -1,0 +1,159 @@
+package redisstore
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+const (
+	// watchEvery is how often a store checks in while all is well.
+	watchEvery = time.Second
+	// probeEvery is the least time between rounds, and how often a failing server is probed.
+	probeEvery = 200 * time.Millisecond
+)
+
+// startWatching checks the servers once, and then keeps doing so in the background.
+func (s *Store) startWatching() error {
+	if err := s.checkAtStart(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() { s.watch(ctx) })
+	s.stop = func() {
+		cancel()
+		watcher.Wait()
+	}
+	return nil
+}
+
+// watch follows a Cluster's changes, closes breakers, and keeps this node counted.
+func (s *Store) watch(ctx context.Context) {
+	for sleep(ctx, probeEvery) {
+		if s.Stats().Err == nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-s.wakeUp:
+			case <-time.After(watchEvery - probeEvery):
+			}
+		}
+		s.route(s.timeout)
+		var probes sync.WaitGroup
+		for l, partition := range s.lanes() {
+			probes.Go(func() { s.look(l, partition) })
+		}
+		probes.Wait()
+		s.checkIn(s.timeout)
+	}
+}
+
+// look probes one server, so that its breaker is right even with no traffic.
+func (s *Store) look(l *lane, partition int) {
+	if err := s.probe(l, partition, s.timeout); err != nil {
+		if l.count(err) {
+			s.tripped(l, err)
+		}
+		if s.cluster != nil {
+			s.cluster.ReloadState(context.Background()) // a replica may have taken over
+		}
+	} else if l.reset() {
+		s.log.Info("Redis answers again; limits are shared", "server", l.link.name())
+		s.warnOfEviction(l)
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// wake brings the next round forward.
+func (s *Store) wake() {
+	select {
+	case s.wakeUp <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) tripped(l *lane, err error) {
+	if l.open(err) {
+		s.log.Warn("Redis is failing; limits follow their failure policies", "server", l.link.name(), "error", err)
+		s.wake()
+	}
+}
+
+var probeLimit, _ = algo.NewLimit(algo.Config{Count: algo.MaxCount, Per: algo.MinPer})
+
+// probe makes a real charge, since a server that answers PING may still refuse scripts or writes.
+func (s *Store) probe(l *lane, partition int, timeout time.Duration) error {
+	return s.tryOps(l, partition, timeout, &store.Op{Op: algo.Op{Limit: probeLimit, Cost: 1}})
+}
+
+// tryOps sends ops on throwaway keys, past the lane's queue and breaker.
+func (s *Store) tryOps(l *lane, partition int, timeout time.Duration, ops ...*store.Op) error {
+	keys := make([]address, len(ops))
+	for i, op := range ops {
+		keys[i] = address{addressOf(s.census.id, op.Limit.Shape).digest, partition}
+	}
+	var p parcel
+	p.add(ops, keys)
+	p.seal(s)
+	return s.send(l.link, time.Now().Add(timeout), []*request{&p.request})
+}
+
+// lanes returns each lane in use, with one of its partitions.
+func (s *Store) lanes() map[*lane]int {
+	lanes := map[*lane]int{}
+	for i := range s.routes {
+		lanes[s.routes[i].Load()] = i
+	}
+	return lanes
+}
+
+// route gives each Cluster node a lane of its own, so that it gets one round
+// trip for each batch, and a failing node holds up no other.
+func (s *Store) route(timeout time.Duration) {
+	if s.cluster == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	var owners [partitions]*redis.Client
+	found := within(ctx, func() {
+		for i := 0; i < partitions && ctx.Err() == nil; i++ {
+			owners[i], _ = s.cluster.MasterForKey(ctx, "{"+tags[i]+"}") // the probe reports what is wrong
+		}
+	})
+	if !found {
+		return
+	}
+	byNode := map[redis.UniversalClient]*lane{}
+	for l := range s.lanes() {
+		byNode[l.link.origin] = l
+	}
+	for i, node := range owners {
+		if node == nil {
+			continue
+		}
+		if byNode[node] == nil {
+			byNode[node] = s.newLane(node)
+		}
+		if old := s.routes[i].Swap(byNode[node]); old != byNode[node] && old.fault() != nil {
+			if _, inUse := s.lanes()[old]; !inUse {
+				s.log.Info("a failing Redis server is no longer needed", "server", old.link.name())
+			}
+		}
+	}
+}

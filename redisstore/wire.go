@@ -1,0 +1,140 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/store"
+)
+
+// parcel is the calls that share one run of the limit script. Lua pays for
+// every argument, so each distinct key and each distinct op is sent once:
+//
+//	KEYS      the keys
+//	ARGV[1]   the plan, in bytes: for each call its size, then for each of its
+//	          ops an index into ARGV and one into KEYS; lastly 1 if all calls are plain
+//	ARGV[2…]  the ops, as appendOp packs them
+//	reply     resultFields doubles for each op of the plan
+type parcel struct {
+	request
+	partition int
+	plain     bool
+	size      int // ops in the plan
+	keys      []address
+	ops       []algo.Op
+	plan      []byte
+}
+
+const resultFields = 7
+
+// isPlain reports whether a call can take the short cut in take.lua.
+func isPlain(ops []*store.Op, keys []address) bool {
+	for i, op := range ops {
+		l := op.Limit
+		if l.Algorithm != algo.TokenBucket || op.Verb != algo.Take || op.DryRun || op.Always || op.Advisory ||
+			op.Patience > 0 || op.Extra > 0 || op.Cost < 1 || op.Cost > l.Capacity || l.Count == 0 ||
+			float64(l.Capacity)*float64(l.Per.Microseconds()) > 1<<51 || slices.Contains(keys[:i], keys[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// add appends a call, and returns the place of its first result.
+func (p *parcel) add(ops []*store.Op, keys []address) int {
+	p.plan = append(p.plan, byte(len(ops)))
+	for i, op := range ops {
+		question := op.Op
+		question.Result = algo.Result{}
+		p.plan = append(p.plan, byte(intern(&p.ops, question)+2), byte(intern(&p.keys, keys[i])+1))
+	}
+	p.size += len(ops)
+	return p.size - len(ops)
+}
+
+// intern returns the index of item, which it appends if need be.
+func intern[T comparable](list *[]T, item T) int {
+	if i := slices.Index(*list, item); i >= 0 {
+		return i
+	}
+	*list = append(*list, item)
+	return len(*list) - 1
+}
+
+// seal writes the parcel's request.
+func (p *parcel) seal(s *Store) {
+	p.request = s.limitScript.request(len(p.keys), 1+len(p.ops))
+	text := make([]byte, 0, len(p.keys)*(len(s.keyspace)+26)+len(p.ops)*88)
+	for _, key := range p.keys {
+		start := len(text)
+		text = s.keyspace.appendKey(text, key)
+		p.args = append(p.args, text[start:])
+	}
+	p.args = append(p.args, append(p.plan, flag(p.plain)))
+	for i := range p.ops {
+		start := len(text)
+		text = s.calendars.appendEdges(appendOp(text, &p.ops[i]), p.ops[i].Limit)
+		p.args = append(p.args, text[start:])
+	}
+}
+
+func appendOp(to []byte, op *algo.Op) []byte {
+	l := op.Limit
+	to = appendDoubles(to, l.Count, l.Per.Microseconds(), l.Capacity, op.Cost, l.MostUsed,
+		min(op.Patience, algo.Horizon).Microseconds(), (op.Earliest + time.Microsecond - 1).Microseconds(),
+		op.Extra, time.Duration(op.Receipt.At).Microseconds(), op.Receipt.Slack)
+	return append(to, byte(l.Algorithm), byte(l.Cells), byte(op.Verb),
+		flag(op.DryRun), flag(op.Always), flag(op.Advisory), flag(op.Patience > 0))
+}
+
+func appendDoubles(to []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		to = binary.LittleEndian.AppendUint64(to, math.Float64bits(float64(n)))
+	}
+	return to
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+var (
+	errForeignValue = errors.New("a limit's key holds a value that something else wrote")
+	errBadReply     = errors.New("the reply is not one that the script gives")
+)
+
+// answer fills in the results of the call that was added at first.
+func (p *parcel) answer(ops []*store.Op, first int) error {
+	if p.err != nil {
+		return p.err
+	}
+	reply, _ := p.reply.(string)
+	if len(reply) != p.size*resultFields*8 {
+		return errBadReply
+	}
+	for i, op := range ops {
+		var field [resultFields]int64
+		for f := range field {
+			at := ((first+i)*resultFields + f) * 8
+			field[f] = int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[at : at+8]))))
+		}
+		if field[0] < 0 {
+			return errForeignValue
+		}
+		op.RetryAfter, op.Remaining, op.ResetAfter = micros(field[0]), field[1], micros(field[2])
+		op.Delay, op.Moved = micros(field[3]), field[4]
+		if op.Verb <= algo.Fill && op.Moved > 0 {
+			op.Receipt = algo.Receipt{At: int64(micros(field[5])), Slack: field[6]}
+		}
+	}
+	return nil
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
