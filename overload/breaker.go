@@ -78,7 +78,7 @@ func NewBreaker(cfg BreakerConfig) (*Breaker, error) {
 		MaxRequests:  uint32(cfg.Probes),
 		Interval:     cfg.Window,
 		BucketPeriod: cfg.Window / windowBuckets,
-		Timeout:      cfg.Cooldown,
+		Timeout:      max(cfg.Cooldown-1, 1), // the circuit probes only once this has passed
 		ReadyToTrip: func(c gobreaker.Counts) bool {
 			return int(c.Requests) >= cfg.MinCalls && float64(c.TotalFailures)/float64(c.Requests) >= cfg.FailureRatio
 		},
@@ -121,8 +121,7 @@ func (b *Breaker) State() (state BreakerState, untilProbe time.Duration) {
 func (b *Breaker) state() (state BreakerState, untilProbe time.Duration) {
 	state = BreakerState(b.circuit.State())
 	if state == Open {
-		// The circuit is still open at the very end of its cooldown.
-		untilProbe = max(b.cfg.Cooldown-time.Since(b.changed), 0) + 1
+		untilProbe = max(b.cfg.Cooldown-time.Since(b.changed), 1)
 	}
 	return state, untilProbe
 }

@@ -66,7 +66,7 @@ func TestBreakerOpensProbesAndCloses(t *testing.T) {
 
 		time.Sleep(2 * time.Second)
 		retry := s.refuses()
-		if _, untilProbe := s.State(); retry != untilProbe || retry.Round(time.Millisecond) != 3*time.Second {
+		if _, untilProbe := s.State(); retry != untilProbe || retry != 3*time.Second {
 			s.Fatalf("retry after %v, probe after %v, want 3s", retry, untilProbe)
 		}
 		time.Sleep(retry)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -62,6 +63,7 @@ func (s *server) call(weight int, due time.Time, r *result) {
 	status := 0
 	if resp, err := s.client.Get(fmt.Sprintf("http://%s/?%d", s.addr, weight)); err == nil {
 		status = resp.StatusCode
+		_, _ = io.Copy(io.Discard, resp.Body) // so that the connection is reused
 		resp.Body.Close()
 	}
 	latency := time.Since(due)

@@ -19,6 +19,7 @@ var (
 	only   = flag.String("only", "", "run only these limiters, separated by commas")
 	settle = flag.Duration("settle", 5*time.Second, "time to adapt after each change, before measuring")
 	span   = flag.Duration("span", 3*time.Second, "length of each measurement")
+	proxy  = flag.String("proxy", "", "run Tidegate as `binary` proxy in front of the service, not inside it")
 	trace  = flag.Bool("trace", false, "also print the figures for the time to adapt")
 )
 
@@ -109,7 +110,7 @@ func run(service, limiter string, unloaded map[int]calibration) []result {
 		}
 	}
 
-	server := start(service, limiter)
+	server := startGuarded(service, limiter)
 	defer server.stop()
 	var measured []result
 	for i, r := range server.openLoop(stages) {

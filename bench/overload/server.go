@@ -24,7 +24,7 @@ import (
 
 const (
 	poolWorkers = 50
-	poolTime    = 20 * time.Millisecond
+	poolTime    = 40 * time.Millisecond
 	cpuRounds   = 80_000 // a few milliseconds
 )
 

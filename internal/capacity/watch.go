@@ -6,7 +6,7 @@ const (
 	// How long to put up with weaker evidence of overload.
 	doubtTime = 2
 	// A backlog that will take longer than this to clear cannot wait to be judged.
-	longestBacklog = 1
+	longestBacklog = 0.5
 	// With less than this in flight there is no backlog to speak of.
 	leastBacklog = 4
 )
