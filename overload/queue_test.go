@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -166,4 +168,33 @@ func TestJoinQueuesWithoutBlocking(t *testing.T) {
 	_, err := low.Leave()
 	wantRefusal(t, err, overload.QueueTimeout)
 	wantStats(t, l, overload.Stats{InFlight: 1, Limit: 1})
+}
+
+func TestAdaptiveLimitWithAQueueShedsOnlyTheLowPriority(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, overload.Config{Adaptive: &overload.Adaptive{}, Queue: overload.Queue{Size: 20, Wait: time.Second}})
+		workers := make(chan struct{}, 4) // 200 a second
+		var served, shed [2]atomic.Int64
+		var wg sync.WaitGroup
+		for i := range 6000 { // 600 a second, and the last five seconds count
+			priority, counted := max(i%6-4, 0), int64(i/3000)
+			wg.Go(func() {
+				slot, err := l.Acquire(t.Context(), overload.Request{Priority: priority})
+				if err != nil {
+					shed[priority].Add(counted)
+					return
+				}
+				workers <- struct{}{}
+				time.Sleep(20 * time.Millisecond)
+				<-workers
+				slot.Release(overload.Success)
+				served[priority].Add(counted)
+			})
+			time.Sleep(time.Second / 600)
+		}
+		wg.Wait()
+		if shed[1].Load() > 0 || served[0].Load() < 400 || shed[0].Load() < 1900 {
+			t.Errorf("low priority: %d served, %d shed; high: %d shed", served[0].Load(), shed[0].Load(), shed[1].Load())
+		}
+	})
 }
