@@ -5,7 +5,7 @@ MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod))
 # Debian keeps nginx in sbin.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: test lint
+.PHONY: test lint dist
 
 test: ## Run every test, with the race detector
 	@scripts/install-test-programs
@@ -14,6 +14,9 @@ test: ## Run every test, with the race detector
 lint: $(LINT) ## Check formatting, and run go vet and golangci-lint on every module
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	@set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(LINT) run ./...); done
+
+dist: ## Build the release archives
+	@scripts/dist
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
