@@ -18,7 +18,7 @@ var (
 	rounds     = flag.Int("rounds", 7, "turns that each server gets")
 	span       = flag.Duration("span", 700*time.Millisecond, "length of a turn")
 	empty      = flag.String("empty", "", "serve an empty handler on this address")
-	tuned      = flag.Bool("tuned", false, "with -empty, use Tidegate's gRPC settings")
+	tuned      = flag.Bool("tuned", false, "with -empty, use Tidegate's gRPC and heap settings")
 )
 
 // contender is a server, and the least share of the empty handler's rate that it should reach.
@@ -35,7 +35,7 @@ type contender struct {
 func contenders() []*contender {
 	all := []*contender{
 		{name: "empty handler", start: func(l *lab) *server { return l.startEmpty(false) }},
-		{name: "empty handler, Tidegate's gRPC settings", start: func(l *lab) *server { return l.startEmpty(true) }},
+		{name: "empty handler, Tidegate's settings", start: func(l *lab) *server { return l.startEmpty(true) }},
 		{name: "Tidegate, Envoy files, memory", target: "90%", start: func(l *lab) *server { return l.startTidegate(envoyFiles, false) }},
 		{name: "Tidegate, rules file, memory", target: "90%", start: func(l *lab) *server { return l.startTidegate(rulesFile, false) }},
 		{name: "Tidegate, Envoy files, Redis", target: "70%", start: func(l *lab) *server { return l.startTidegate(envoyFiles, true) }},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidegate/tidegate/internal/envoy"
 	"github.com/tidegate/tidegate/internal/redistest"
+	ours "github.com/tidegate/tidegate/internal/server"
 )
 
 // Every server counts each address in a window that does not end during the run.
@@ -73,6 +74,7 @@ func serveEmpty(addr string, tuned bool) {
 	var options []grpc.ServerOption
 	if tuned {
 		options = envoy.Transport()
+		ours.SpaceOutCollections()
 	}
 	server := grpc.NewServer(options...)
 	rls.RegisterRateLimitServiceServer(server, emptyHandler{})

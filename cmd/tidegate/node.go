@@ -37,6 +37,7 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 	if err != nil {
 		return err
 	}
+	server.SpaceOutCollections()
 	n := &node{flags: flags, log: log, admin: http.NewServeMux()}
 	n.listeners = server.Listeners{Log: log, DrainTimeout: flags.drainTimeout}
 	defer n.close()

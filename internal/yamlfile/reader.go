@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -82,6 +83,12 @@ func syntaxError(name string, err error) *Error {
 	if parts := yamlFault.FindStringSubmatch(fault.Cause); parts != nil {
 		fault.Line, _ = strconv.Atoi(parts[1]) // stays 0 if the parser names no line
 		fault.Cause = "not valid YAML: " + fault.Cause[len(parts[0]):]
+	}
+	switch {
+	case strings.HasSuffix(fault.Cause, "cannot start any token"):
+		fault.Cause += "; indent with spaces, not tabs, and quote a value that starts with @, ` or %"
+	case strings.HasSuffix(fault.Cause, "alphabetic or numeric character"):
+		fault.Cause += "; quote a value that starts with * or &"
 	}
 	return fault
 }

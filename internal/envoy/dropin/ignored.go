@@ -21,6 +21,7 @@ var unsupported = []struct {
 	{"there is no tracing", []string{"TRACING_ENABLED"}},
 	{"limits are read from files only", []string{"CONFIG_GRPC_XDS_*", "XDS_CLIENT_*"}},
 	{"the server starts only with valid files", []string{"FORCE_START_WITHOUT_INITIAL_CONFIG"}},
+	{"Redis's certificate must have the name in REDIS_URL", []string{"REDIS_TLS_SKIP_HOSTNAME_VERIFICATION"}},
 	{"one Redis holds every limit", []string{"REDIS_PERSECOND"}},
 	{"calls to Redis are combined and timed by the store itself", []string{"REDIS_POOL_*", "REDIS_*PIPELINE_*", "REDIS_TIMEOUT"}},
 	{"the server starts and stays healthy while Redis is down, and limits by --envoy-on-store-error", []string{

@@ -55,9 +55,9 @@ func (r *reader) redis() {
 		if !strings.HasPrefix(u.Scheme, "rediss") {
 			u.Scheme = strings.Replace(u.Scheme, "redis", "rediss", 1)
 		}
-		set("tls_ca", r.env["REDIS_TLS_CACERT"])
-		set("tls_cert", r.env["REDIS_TLS_CLIENT_CERT"])
-		set("tls_key", r.env["REDIS_TLS_CLIENT_KEY"])
+		set("ca_file", r.env["REDIS_TLS_CACERT"])
+		set("cert_file", r.env["REDIS_TLS_CLIENT_CERT"])
+		set("key_file", r.env["REDIS_TLS_CLIENT_KEY"])
 	}
 	u.RawQuery = query.Encode()
 	r.Flags["store"] = u.String()

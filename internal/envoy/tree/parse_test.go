@@ -91,6 +91,8 @@ var faults = map[string]string{
 	"domian: d":             `f.yaml:1: unknown field "domian" in the top level; did you mean "domain"?`,
 	head + "---\ndomain: d": `f.yaml:4: domain "d" is also in f.yaml`,
 
+	head + "\t- key: k":                             "f.yaml:3: not valid YAML: found character that cannot start any token; indent with spaces",
+	head + "- key: k\n  value: *":                   "quote a value that starts with *",
 	head + "- user":                                 "f.yaml:3: a descriptor must be a map",
 	head + "- value: v":                             "f.yaml:3: the descriptor's key is missing",
 	head + "- key: k\n- key: k\n  value: ''":        `f.yaml:4: descriptor "k" is already at f.yaml:3`,
