@@ -52,6 +52,16 @@ func Open(t testing.TB, url string) *Page {
 	return p
 }
 
+// OpenHTML is [Open] for a page that is a file on disk.
+func OpenHTML(t testing.TB, html []byte) *Page {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "page.html")
+	if err := os.WriteFile(path, html, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Open(t, "file:///"+strings.TrimPrefix(filepath.ToSlash(path), "/"))
+}
+
 func (p *Page) observe(event any) {
 	switch e := event.(type) {
 	case *network.EventRequestWillBeSent:

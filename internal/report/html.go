@@ -1,0 +1,26 @@
+package report
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+)
+
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	pageStyle string
+)
+
+// WriteHTML writes one page that runs no script and loads nothing.
+func (p *Page) WriteHTML(w io.Writer) error {
+	page := template.New("page").Funcs(template.FuncMap{
+		"plain": plain,
+		"tone":  Column.tone,
+		"style": func() template.CSS { return template.CSS(chartStyle + pageStyle) },
+		"chart": func(c *Chart) template.HTML { return template.HTML(c.svg()) },
+		"grid":  func(g *Grid) template.HTML { return template.HTML(g.SVG()) },
+	})
+	return template.Must(page.Parse(pageSource)).Execute(w, p)
+}
