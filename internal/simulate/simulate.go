@@ -1,0 +1,69 @@
+// Package simulate runs the production algorithms and policy through made-up loads and failures,
+// on a virtual clock. Every run repeats exactly.
+package simulate
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/report"
+	"github.com/tidegate/tidegate/internal/rules"
+)
+
+// Result has the simulations that were asked for. Its JSON is the command's.
+type Result struct {
+	Loads       []Load  `json:"loads,omitempty"`
+	Fleet       *Fleet  `json:"fleet,omitempty"`
+	Concurrency *Sizing `json:"concurrency,omitempty"`
+}
+
+// Page lays the result out for people.
+func (r *Result) Page() *report.Page {
+	p := &report.Page{Title: "Simulation", Subtitle: "The production code on a virtual clock."}
+	if r.Loads != nil {
+		p.Sections = append(p.Sections, algorithmsSection(r.Loads))
+	}
+	if r.Fleet != nil {
+		p.Sections = append(p.Sections, r.Fleet.sections()...)
+	}
+	if r.Concurrency != nil {
+		p.Sections = append(p.Sections, r.Concurrency.Section())
+	}
+	if r.Loads == nil && r.Fleet == nil {
+		p.Title, p.Subtitle = "Sizing", ""
+	}
+	return p
+}
+
+// Rate writes a count in a limit's period, as a rules file would.
+func Rate(count int64, l *algo.Limit) string {
+	if l.Zone != nil && l.Per == algo.Month {
+		return fmt.Sprintf("%d/month", count)
+	}
+	return report.Rate(count, l.Per)
+}
+
+// Describe puts a rule's limits in a few words.
+func Describe(r *rules.Rule) string {
+	var parts []string
+	if l := r.Limit; l != nil {
+		text := Rate(l.Count, l)
+		if l.Algorithm != algo.TokenBucket {
+			text += " " + l.Algorithm.String()
+		}
+		if l.Algorithm.IsBucket() && l.Burst != l.Count {
+			text += " burst " + report.Count(l.Burst)
+		}
+		parts = append(parts, text)
+	}
+	if c := r.Concurrency; c.Adaptive {
+		parts = append(parts, "adaptive")
+	} else if most := max(c.Max, r.FleetConcurrency); most > 0 {
+		parts = append(parts, report.Count(int64(most))+" at once")
+	}
+	if r.Breaker != nil {
+		parts = append(parts, "breaker")
+	}
+	return strings.Join(parts, ", ")
+}
