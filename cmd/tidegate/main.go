@@ -44,6 +44,8 @@ Every flag can also be set by the variable shown beside it. A flag wins over its
 		newServeCommand(),
 		newProxyCommand(),
 		newValidateCommand(),
+		newReplayCommand(),
+		newSimulateCommand(),
 		newVersionCommand(),
 	)
 	documentEnvironment(root)

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidegate/tidegate/internal/report"
+	"github.com/tidegate/tidegate/internal/rules"
+	"github.com/tidegate/tidegate/internal/simulate"
+)
+
+type simulateFlags struct {
+	reportFlags
+	nodes         int
+	rate, latency string
+}
+
+func newSimulateCommand() *cobra.Command {
+	var f simulateFlags
+	cmd := &cobra.Command{
+		Use:   "simulate",
+		Short: "Compare the algorithms, try rules on a fleet, or size a concurrency limit",
+		Long: `With no flags, simulate shows all six algorithms side by side on a steady load, a
+burst, a window edge and a flash sale.
+
+With rules, it overloads each on a fleet that scales out, drifts apart and loses
+its store, and shows what was admitted against the limit.
+
+With a rate and a mean latency, it sizes a concurrency limit.`,
+		Example: `  tidegate simulate
+  tidegate simulate --config rules.yaml --nodes 30 --html fleet.html
+  tidegate simulate --rate 1000/s --latency 20ms`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := f.run(cmd)
+			if err != nil {
+				return err
+			}
+			return f.write(cmd.OutOrStdout(), result, result.Page())
+		},
+	}
+	f.register(cmd)
+	cmd.Flags().IntVar(&f.nodes, "nodes", 10, "how large the fleet grows")
+	cmd.Flags().StringVar(&f.rate, "rate", "", "the `RATE` of requests to size a concurrency limit for, such as 1000/s")
+	cmd.Flags().StringVar(&f.latency, "latency", "", "their mean `DURATION`, such as 20ms; not a percentile")
+	return cmd
+}
+
+func (f *simulateFlags) run(cmd *cobra.Command) (r simulate.Result, err error) {
+	if f.rate != "" || f.latency != "" {
+		if r.Concurrency, err = f.size(); err != nil {
+			return r, err
+		}
+	}
+	switch {
+	case f.hasRules():
+		r.Fleet, err = f.fleet(cmd)
+	case r.Concurrency == nil:
+		r.Loads, err = simulate.Algorithms(cmd.Context())
+	}
+	return r, err
+}
+
+func (f *simulateFlags) size() (*simulate.Sizing, error) {
+	if f.rate == "" || f.latency == "" {
+		return nil, errors.New("to size a concurrency limit, give both --rate and --latency")
+	}
+	perSecond, err := strconv.ParseFloat(f.rate, 64)
+	if err != nil {
+		rate, err := rules.ParseRate(f.rate)
+		if err != nil {
+			return nil, err
+		}
+		perSecond = float64(rate.Count) / rate.Per.Seconds()
+	}
+	latency, err := rules.ParseDuration(f.latency)
+	if err != nil {
+		return nil, err
+	}
+	return simulate.Size(perSecond, latency)
+}
+
+func (f *simulateFlags) fleet(cmd *cobra.Command) (*simulate.Fleet, error) {
+	source, err := f.rules()
+	if err != nil {
+		return nil, err
+	}
+	file, err := rules.Parse(source.Name, source.Data)
+	if err != nil {
+		return nil, err
+	}
+	return simulate.RunFleet(cmd.Context(), source.Name, file, f.nodes, report.NewProgress(cmd.ErrOrStderr()))
+}

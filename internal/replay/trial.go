@@ -1,0 +1,187 @@
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/rules"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// trial is one rules file on its way through the traffic.
+type trial struct {
+	name   string
+	spec   *rules.File
+	policy *policy.Policy
+	now    int64
+	// rival is the file that this one is compared with, if any.
+	rival *trial
+
+	journal   *journal
+	addresses *table
+	rules     []*ruleTrial
+	byRule    map[*policy.Rule]*ruleTrial
+	timeline  *Timeline
+	longest   time.Duration // delay
+	// undecidable counts the requests that a server would answer with a 4xx, for the reason in why.
+	undecidable int64
+	why         error
+
+	inFlight   heap[flight]
+	flights    int64
+	translator *translator
+	spare      []*policy.Decision
+	address    []byte // of the request last translated
+	key        []byte
+}
+
+// ruleTrial is one rule's part in a trial.
+type ruleTrial struct {
+	*policy.Rule
+	spec *rules.Rule
+	keys *table
+	// slots has its keys again with their durations, if it limits concurrency.
+	slots *table
+	queue []*waiter
+}
+
+func newTrial(file Rules, j *journal) (t *trial, err error) {
+	t = &trial{name: file.Name, journal: j, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
+	t.inFlight.before = flight.before
+	if t.spec, err = rules.Parse(file.Name, file.Data); err != nil {
+		return nil, err
+	}
+	if t.policy, err = policy.Parse(file.Name, file.Data, policy.WithClock(func() time.Time { return time.Unix(0, t.now) })); err != nil {
+		return nil, err
+	}
+	for i, rule := range t.policy.Rules() {
+		r := &ruleTrial{Rule: rule, spec: t.spec.Rules[i]}
+		r.keys = j.newTable(rateGauge(r.spec))
+		if r.limitsConcurrency() {
+			r.slots = j.newTable(slotGauge{})
+		}
+		t.rules, t.byRule[rule] = append(t.rules, r), r
+	}
+	return t, nil
+}
+
+func (r *ruleTrial) limitsConcurrency() bool { return r.Concurrency > 0 || r.FleetConcurrency > 0 }
+
+func (t *trial) begin(s *summary, wanted *attributes) {
+	t.timeline, t.translator = newTimeline(s.first, s.last), newTranslator(wanted, t.spec)
+}
+
+// arrive decides a request. Those that must wait for a slot are counted when their wait ends.
+func (t *trial) arrive(r *request) {
+	t.landUntil(r.time)
+	t.now = r.time
+	d := t.book(r)
+	marks := arrived
+	if !t.enqueue(r, d) {
+		marks |= t.outcome(d, 0)
+	}
+	t.conclude(r, d, marks)
+}
+
+var byAddress = []attr.Name{{Kind: attr.IP}}
+
+// translate returns the policy's view of a request, and sets t.address.
+func (t *trial) translate(r *request) *policy.Request {
+	req := t.translator.translate(r)
+	if len(t.spec.Proxies.Trusted) > 0 {
+		req.Addr = t.policy.ClientAddr(req.Addr, req.Header)
+	}
+	client := attr.Values{Addr: req.Addr}
+	t.address, _ = client.AppendKey(t.address[:0], byAddress, t.spec.IPv6Prefix)
+	return req
+}
+
+// book asks the policy. The decision is the caller's until it is given to conclude or recycle.
+func (t *trial) book(r *request) *policy.Decision {
+	d := t.decision()
+	if err := t.policy.Book(context.Background(), t.translate(r), d); err != nil {
+		t.undecidable, t.why = t.undecidable+1, cmp.Or(t.why, err)
+		d.Outcome, d.Limits = policy.Denied, d.Limits[:0]
+	}
+	return d
+}
+
+func (t *trial) decision() *policy.Decision {
+	if n := len(t.spare) - 1; n >= 0 {
+		d := t.spare[n]
+		t.spare = t.spare[:n]
+		return d
+	}
+	return new(policy.Decision)
+}
+
+func (t *trial) recycle(d *policy.Decision) { t.spare = append(t.spare, d) }
+
+// outcome returns what became of a request that had already waited for a slot.
+func (t *trial) outcome(d *policy.Decision, waited time.Duration) mark {
+	switch {
+	case !d.Allowed():
+		return refused
+	case d.Delay+waited > 0:
+		t.longest = max(t.longest, d.Delay+waited)
+		return allowed | delayed
+	}
+	return allowed
+}
+
+// conclude writes down the request last translated and, if it was allowed, lets it run.
+func (t *trial) conclude(r *request, d *policy.Decision, marks mark) {
+	t.timeline.count(r.time, marks)
+	t.write(t.addresses, r, append(t.key[:0], t.address...), marks, 0)
+	needsDone := false
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		rule, m := t.byRule[s.Rule], marks&^refused
+		if s.Refused() && marks&(allowed|refused) != 0 {
+			m = marks&arrived | refused
+		}
+		if rule.MaxWait == 0 || s.Shadow {
+			m &^= delayed
+		}
+		cost := s.Cost
+		if s.Plan != "" { // a plan's clients say nothing about the rule's own limit
+			cost = 0
+		}
+		t.write(rule.keys, r, s.AppendKey(t.key[:0]), m, cost)
+		if rule.slots != nil && marks&arrived != 0 && r.duration >= 0 {
+			t.write(rule.slots, r, s.AppendKey(t.key[:0]), arrived, max(int64(r.duration), 1))
+		}
+		needsDone = needsDone || rule.NeedsDone
+	}
+	if marks&refused != 0 && t.rival != nil {
+		t.rival.noteRefusedElsewhere(r)
+	}
+	if marks&allowed != 0 && needsDone {
+		t.launch(r, d)
+	} else {
+		t.recycle(d)
+	}
+}
+
+// noteRefusedElsewhere marks all that this trial knows a request by, since its rival refused it.
+func (t *trial) noteRefusedElsewhere(r *request) {
+	d := t.decision()
+	defer t.recycle(d)
+	err := t.policy.Match(t.translate(r), d)
+	t.write(t.addresses, r, append(t.key[:0], t.address...), refusedElsewhere, 0)
+	for i := 0; err == nil && i < len(d.Limits); i++ {
+		s := &d.Limits[i]
+		t.write(t.byRule[s.Rule].keys, r, s.AppendKey(t.key[:0]), refusedElsewhere, 0)
+	}
+}
+
+// write takes over key's memory for the next one.
+func (t *trial) write(to *table, r *request, key []byte, marks mark, amount int64) {
+	if t.key = key; r.named {
+		key = bytes.Replace(key, t.address, []byte(r.peer), 1)
+	}
+	t.journal.write(to, key, marks, r.time, amount)
+}
