@@ -6,4 +6,6 @@
 //
 // Responses carry RateLimit and RateLimit-Policy. A refusal is 429 for a spent quota or 503 for
 // overload, with Retry-After and an application/problem+json body.
+//
+// [NewTransport] limits the requests that a program sends.
 package httplimit

@@ -62,11 +62,14 @@ func (w *watcher) report(ended error, panicked bool) {
 	case cancelled && (result.Failed || w.status >= http.StatusBadRequest):
 		result = policy.Result{Ignore: true} // The client's leaving is the likely cause.
 	case !result.Failed && w.status < http.StatusInternalServerError:
-		longStream := !w.flushed.IsZero() && time.Since(w.flushed) > streamAfter
-		result.Ignore = cancelled || longStream || w.blocked.Load() > int64(slowClient)
+		result.Ignore = cancelled || w.isLongStream() || w.blocked.Load() > int64(slowClient)
 	}
 	w.decision.Done(result)
 	w.decision = nil
+}
+
+func (w *watcher) isLongStream() bool {
+	return !w.flushed.IsZero() && time.Since(w.flushed) > streamAfter
 }
 
 // beginStream reports at once a response that may never end.
@@ -115,6 +118,8 @@ func (w *watcher) FlushError() error {
 	now := time.Now()
 	if w.flushed.IsZero() {
 		w.flushed = now
+	} else if w.isLongStream() {
+		w.beginStream()
 	}
 	defer w.addBlocked(now)
 	return http.NewResponseController(w.ResponseWriter).Flush()

@@ -69,6 +69,12 @@ var endings = map[string]ending{
 	"events":             {handler: streaming("text/event-stream"), refunded: true},
 	"long stream":        {handler: streaming("application/x-ndjson"), refunded: true},
 	"slow upload":        {handler: func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }, refunded: true},
+	"long stream of chunks": {refunded: true, handler: func(w http.ResponseWriter, _ *http.Request) {
+		for range 5 {
+			w.(http.Flusher).Flush()
+			time.Sleep(time.Second)
+		}
+	}},
 	"103, then 401": {handler: func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.WriteHeader(http.StatusUnauthorized)

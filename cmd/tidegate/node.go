@@ -44,6 +44,9 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 
 	metrics := server.NewMetrics()
 	n.observe = metrics.Observe
+	if err := n.openStore(); err != nil {
+		return err
+	}
 	if err := n.loadPolicy(policy.WithObserver(n.observe)); err != nil {
 		return err
 	}

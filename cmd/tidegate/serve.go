@@ -44,7 +44,7 @@ func newServeCommand() *cobra.Command {
 func (f *serveFlags) listenAPI(n *node) error {
 	n.reviewRules(func(rule *policy.Rule) {
 		if rule.NeedsDone {
-			n.log.Warn("/v1/check never sees the response, so it holds no slot, trips no breaker and refunds nothing", "rule", rule.Name)
+			n.log.Warn("/v1/check never sees the response, so it holds no slot, trips no breaker and refunds nothing; use /v1/acquire", "rule", rule.Name)
 		}
 	})
 	mux := http.NewServeMux()
