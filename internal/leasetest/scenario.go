@@ -63,10 +63,25 @@ type Report struct {
 	// Limit has its defaults filled in.
 	Limit                    tidegate.Limit
 	Requests, Refused, Calls int
+	// Degraded is how many of the refusals were for want of the store.
+	Degraded int
 	// MostHeld is the most that the fleet was seen to hold at once.
 	MostHeld int64
 	// Overstayed is the units still held as the windows or cells that they came from ended.
 	Overstayed int64
+}
+
+// Add counts one request, which is a if it was allowed.
+func (r *Report) Add(d tidegate.Decision, a Admission) {
+	r.Requests++
+	if d.Allowed {
+		r.Admitted = append(r.Admitted, a)
+		return
+	}
+	r.Refused++
+	if d.Degraded {
+		r.Degraded++
+	}
 }
 
 // Used returns the share of the limit that was admitted after the first period, whose burst would flatter it.
@@ -153,16 +168,11 @@ func (r *run) request() {
 	if err != nil {
 		panic(err)
 	}
-	r.report.Requests++
-	if !reservation.Allowed {
-		r.report.Refused++
-		return
-	}
-	if r.chance(r.Settled) {
+	if reservation.Allowed && r.chance(r.Settled) {
 		cost = r.random.Int64N(cost)
 		_ = reservation.Settle(ctx, cost) // a lost refund only leaves the estimate charged
 	}
-	r.report.Admitted = append(r.report.Admitted, Admission{asked, r.world.Elapsed(), cost})
+	r.report.Add(reservation.Decision, Admission{asked, r.world.Elapsed(), cost})
 }
 
 func (r *run) replaceNode() {
