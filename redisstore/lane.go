@@ -49,14 +49,17 @@ type batch struct {
 	done     chan struct{}
 }
 
+// unshared, in place of a partition, asks for a parcel that no other call joins.
+const unshared = -1
+
 // parcelFor returns the parcel that such a call can join.
 func (b *batch) parcelFor(partition int, plain bool) *parcel {
 	for _, p := range b.parcels {
-		if p.partition == partition && p.plain == plain {
+		if p.partition == partition && p.plain == plain && partition != unshared {
 			return p
 		}
 	}
-	p := &parcel{partition: partition, plain: plain}
+	p := &parcel{partition: partition, plain: plain, deadline: b.deadline}
 	b.parcels, b.requests = append(b.parcels, p), append(b.requests, &p.request)
 	return p
 }
@@ -163,7 +166,7 @@ func (l *lane) fly(b *batch) {
 	err := l.store.send(l.link, b.deadline, b.requests)
 	l.store.calls.Add(int64(b.size))
 	l.store.observe(started, err)
-	if l.count(err) {
+	if (err == nil || isOutage(err)) && l.count(err) {
 		l.store.tripped(l, err)
 	}
 }

@@ -2,15 +2,10 @@ package redisstore
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
-
-var errTimeout = fmt.Errorf("no answer in time: %w", os.ErrDeadlineExceeded)
 
 // link is a client whose calls end at their context's deadline, which by default go-redis's do not.
 type link struct {
@@ -50,9 +45,8 @@ func (l link) roundTrip(ctx context.Context, requests []*request) {
 		return
 	}
 	for i, r := range requests {
-		r.reply, r.err = commands[i].(once).Result()
-		if r.err != nil && errors.Is(r.err, context.DeadlineExceeded) {
-			r.err = errTimeout // not to be mistaken for the end of the caller's context
+		if r.reply, r.err = commands[i].(once).Result(); r.err != nil {
+			r.err = cleaned(r.err)
 		}
 	}
 }
@@ -122,10 +116,4 @@ func (s *Store) sendWithin(ctx context.Context, over link, pending []*request) {
 		}
 		pending = again
 	}
-}
-
-func isRedirect(err error) bool {
-	_, moved := redis.IsMovedError(err)
-	_, ask := redis.IsAskError(err)
-	return moved || ask
 }

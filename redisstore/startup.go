@@ -2,15 +2,11 @@ package redisstore
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/store"
@@ -59,41 +55,6 @@ func (s *Store) check(l *lane, partition int, timeout time.Duration) error {
 		return errIsCluster
 	}
 	return err
-}
-
-// passingFaults start the replies of a server that is expected to recover.
-var passingFaults = []string{
-	"LOADING", "BUSY", "OOM", "MISCONF", "NOREPLICAS", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "max number of clients",
-}
-
-func isReply(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
-	return ok
-}
-
-// isPermanent reports whether err calls for a change of configuration.
-func isPermanent(err error) bool {
-	if isReply(err) {
-		return !slices.ContainsFunc(passingFaults, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	return untrusted || notTLS || errors.Is(err, errIsCluster) || errors.Is(err, redis.ErrClosed) ||
-		err != nil && strings.Contains(err.Error(), "remote error: tls:") // the alert's type is not exported
-}
-
-func hint(err error) string {
-	switch {
-	case redis.IsAuthError(err):
-		return " (check the user name and password)"
-	case redis.IsReadOnlyError(err):
-		return " (the server is a replica; name the primary, or its Sentinels)"
-	case errors.Is(err, redis.Nil):
-		return " (Sentinel knows no primary of that name)"
-	case redis.HasErrorPrefix(err, "unknown command"), redis.HasErrorPrefix(err, "Error compiling"):
-		return " (it needs Redis 7.0 or later, or Valkey, with scripting enabled)"
-	}
-	return ""
 }
 
 func (s *Store) warnOfEviction(l *lane) {

@@ -108,20 +108,35 @@ func (s *Store) Apply(ctx context.Context, ops []*store.Op) error {
 	for _, op := range ops {
 		keys = append(keys, addressOf(op.Shard, op.Name, op.Limit.Shape, op.Key))
 	}
-	partition, plain := keys[0].partition, isPlain(ops, keys)
+	partition := keys[0].partition
 	if s.isOneServer() {
 		partition = 0
 	}
+	p, err := s.decide(ctx, partition, ops, keys)
+	if err != nil && p != nil && p.size > len(ops) && redis.IsTryAgainError(err) {
+		// The slot is moving and the parcel's keys are on two nodes, so nothing ran.
+		// This call's own keys may well be on one.
+		ctx, cancel := context.WithDeadlineCause(ctx, p.deadline, errTimeout)
+		defer cancel()
+		if _, err = s.decide(ctx, unshared, ops, keys); err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}
+	return described(err)
+}
+
+// decide also returns the parcel that the call travelled in, if it came back.
+func (s *Store) decide(ctx context.Context, partition int, ops []*store.Op, keys []address) (*parcel, error) {
 	var p *parcel
-	var first int
-	err := s.routes[partition].Load().submit(ctx, len(ops), func(b *batch) {
+	first, plain := 0, isPlain(ops, keys)
+	err := s.routes[keys[0].partition].Load().submit(ctx, len(ops), func(b *batch) {
 		p = b.parcelFor(partition, plain)
 		first = p.add(ops, keys)
 	})
-	if err == nil {
-		err = p.answer(ops, first)
+	if err != nil {
+		return nil, err
 	}
-	return described(err)
+	return p, p.answer(ops, first)
 }
 
 // run sends a script other than the limit script, in a batch with whatever else is waiting.

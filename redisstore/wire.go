@@ -23,6 +23,7 @@ type parcel struct {
 	request
 	partition int
 	plain     bool
+	deadline  time.Time
 	size      int // ops in the plan
 	keys      []address
 	ops       []algo.Op

@@ -1,0 +1,255 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/redistest"
+)
+
+// wrapped hides a client's type, as a caller's own decorator does.
+type wrapped struct{ redis.UniversalClient }
+
+// defaultClients returns each kind of client that needs no special server, with default settings.
+func defaultClients(t *testing.T, addr string) map[string]redis.UniversalClient {
+	clients := map[string]redis.UniversalClient{
+		"client":  redis.NewClient(&redis.Options{Addr: addr}),
+		"wrapped": wrapped{redis.NewClient(&redis.Options{Addr: addr})},
+		"ring":    redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"only": addr}}),
+		"cluster": redis.NewClusterClient(&redis.ClusterOptions{ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+			return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: addr}}}}, nil
+		}}),
+	}
+	for _, client := range clients {
+		t.Cleanup(func() { _ = client.Close() })
+	}
+	return clients
+}
+
+func TestLostReplyIsNeverSentAgain(t *testing.T) {
+	t.Parallel()
+	relay := redistest.StartRelay(t, redistest.Start(t).Addr)
+	for name, client := range defaultClients(t, relay.Addr) {
+		s := newStore(t, client, WithTimeout(time.Minute))
+		l := newLimiter(t, s, perDay(10), tidegate.WithName(name), tidegate.WithFailurePolicy(tidegate.FailAllow))
+		relay.DropReply(redisKey(s, l, "alone"))
+		d, _ := l.AllowN(t.Context(), "alone", 3)
+		want(t, name+" degraded", d.Degraded, true)
+		want(t, name+" remaining", remaining(t, l, "alone"), 7)
+
+		// A plain and a patient call make a pipeline of two scripts.
+		relay.DropReply(redisKey(s, l, "piped"))
+		together(t, s, relay, 2, func(i int) {
+			_, _ = []func(context.Context, string, int64) (tidegate.Decision, error){l.AllowN, l.WaitN}[i](t.Context(), "piped", 3)
+		})
+		want(t, name+" failures", s.Stats().Failures, 2)
+		want(t, name+" remaining after a pipeline", remaining(t, l, "piped"), 4)
+	}
+}
+
+// go-redis would wait for 5 s; the bound here leaves room for a busy machine.
+func TestTimeoutHoldsOnDefaultClients(t *testing.T) {
+	t.Parallel()
+	relay := redistest.StartRelay(t, redistest.Start(t).Addr)
+	for name, client := range defaultClients(t, relay.Addr) {
+		l := newLimiter(t, newStore(t, client, WithTimeout(100*time.Millisecond)), perDay(10))
+		remaining(t, l, "key")
+		relay.Stall()
+		started := time.Now()
+		d, err := l.Allow(t.Context(), "key")
+		if took := time.Since(started); err != nil || !d.Degraded || took > 900*time.Millisecond {
+			t.Errorf("%s: %+v, %v after %v", name, d, err, took)
+		}
+		relay.Resume()
+	}
+}
+
+func TestBreakerOpensThoughEveryCallerLeavesFirst(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := newStore(t, server.Client(), WithTimeout(300*time.Millisecond))
+	l := newLimiter(t, s, perDay(10))
+	s.stop() // so that only callers can open it
+	server.Freeze()
+	redistest.Eventually(t, "a caller gets a decision", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		d, err := l.Allow(ctx, "key")
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatal(err)
+		}
+		return d.Degraded
+	})
+}
+
+// It counts the process's goroutines, so it runs alone.
+func TestFrozenServerUnderLoad(t *testing.T) {
+	server, log := redistest.Start(t), new(journal)
+	s := newStore(t, server.Client(), WithTimeout(300*time.Millisecond), log.option())
+	l := newLimiter(t, s, perDay(10))
+	want(t, "before", send(t, l, "spent", 10), tally{allowed: 10})
+	goroutines := runtime.NumGoroutine()
+
+	server.Freeze()
+	got := flood(t, 50, 50*200, func(int) (tidegate.Decision, error) {
+		time.Sleep(5 * time.Millisecond)
+		started := time.Now()
+		defer func() {
+			if took := time.Since(started); took > 2*time.Second {
+				t.Errorf("a call took %v", took)
+			}
+		}()
+		return l.Allow(t.Context(), "key")
+	})
+	want(t, "while frozen", got, tally{allowed: 10, degraded: 50 * 200})
+	if stats, grown := s.Stats(), runtime.NumGoroutine()-goroutines; stats.Err == nil || stats.Operations > 300 || grown > 20 {
+		t.Errorf("%+v, with %d more goroutines", stats, grown)
+	}
+
+	server.Thaw()
+	want(t, "remaining", remaining(t, l, "spent"), 0)
+	if connections, _ := strconv.Atoi(server.Info("connected_clients")); connections > 20 {
+		t.Errorf("%d connections", connections)
+	}
+	want(t, "warnings", log.count("is failing"), 1)
+	redistest.Eventually(t, "recovery is logged", func() bool { return log.count("answers again") == 1 })
+}
+
+// It counts the process's goroutines, so it runs alone.
+func TestOpenAndCloseLeaveNothingBehind(t *testing.T) {
+	server, goroutines := redistest.Start(t), runtime.NumGoroutine()
+	for range 100 {
+		s, err := Open(server.URL() + "?timeout=10s")
+		if err != nil {
+			t.Fatal(err)
+		}
+		send(t, newLimiter(t, s, perDay(10)), "key", 4)
+		want(t, "close", errors.Join(s.Close(), s.Close()), nil)
+	}
+	redistest.Eventually(t, "goroutines and sockets are gone", func() bool {
+		return runtime.NumGoroutine() <= goroutines+2 && server.Info("connected_clients") == "1"
+	})
+}
+
+func TestScriptFlush(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	l := newLimiter(t, newStore(t, server.Client()), perDay(10))
+	send(t, l, "key", 4)
+	server.Do("SCRIPT", "FLUSH")
+	want(t, "after the flush", send(t, l, "key", 10), tally{allowed: 6})
+}
+
+func TestPromotionBehindOneAddress(t *testing.T) {
+	t.Parallel()
+	primary := redistest.Start(t)
+	replica, relay := primary.StartReplica(), redistest.StartRelay(t, primary.Addr)
+	l := newLimiter(t, newStore(t, relay.Client()), perDay(10))
+	send(t, l, "key", 4)
+	primary.Replicate()
+	replica.Do("REPLICAOF", "NO", "ONE")
+	primary.Do("REPLICAOF", "127.0.0.1", replica.Addr[len("127.0.0.1:"):])
+	relay.Redirect(replica.Addr)
+	want(t, "on the old sockets", send(t, l, "key", 10), tally{allowed: 6})
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t)
+	s := open(t, group.URL())
+	l := newLimiter(t, s, perDay(10))
+	send(t, l, "key", 4)
+	group.Primary.Replicate()
+	group.Failover()
+	redistest.Eventually(t, "the store moves to the new primary", func() bool {
+		send(t, l, "marker", 1)
+		return group.Primary.Do("DEL", redisKey(s, l, "marker")) == int64(1) && s.info(s.whole, "server")["run_id"] == group.Primary.Info("run_id")
+	})
+	want(t, "remaining", remaining(t, l, "key"), 6)
+	wantRefusal(t, "redis+sentinel://"+group.Watcher.Addr+"/misspelt", "no primary of that name")
+}
+
+func TestFleetKeepsToTheLimitWhileTheStoreIsDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	var stores [4]*Store
+	for i := range stores {
+		stores[i] = newStore(t, server.Client(), WithTimeout(500*time.Millisecond))
+	}
+	for _, s := range stores {
+		redistest.Eventually(t, "the nodes find each other", func() bool { return s.Nodes() == 4 })
+	}
+	server.Kill()
+	for count, allowed := range map[int64]int64{100: 100, 2: 4} { // a share is never nothing
+		var limiters []*tidegate.Limiter
+		for _, s := range stores {
+			limiters = append(limiters, newLimiter(t, s, perYear(count, tidegate.FixedWindow)))
+		}
+		got := flood(t, 100, 800, func(i int) (tidegate.Decision, error) { return limiters[i%4].Allow(t.Context(), "key") })
+		want(t, "while down", got, tally{allowed, 800})
+	}
+}
+
+func TestCutConnectionsLeaveNoKeyWithoutAnExpiry(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	relay := redistest.StartRelay(t, server.Addr)
+	s := newStore(t, relay.Client())
+	var limiters []*tidegate.Limiter
+	for _, algorithm := range algo.Algorithms {
+		limiters = append(limiters, newLimiter(t, s, perYear(5, algorithm)))
+	}
+	redistest.Eventually(t, "enough calls are cut short", func() bool {
+		flood(t, 30, 600, func(i int) (tidegate.Decision, error) {
+			if i%199 == 198 {
+				relay.Cut()
+			}
+			return limiters[i%6].Allow(t.Context(), fmt.Sprint(i))
+		})
+		return s.Stats().Failures >= 5 && server.Do("DBSIZE").(int64) > 100
+	})
+	const lasting = `for _, key in ipairs(redis.call('KEYS', '*')) do if redis.call('PTTL', key) == -1 then return key end end return ''`
+	want(t, "a key without an expiry", server.Do("EVAL", lasting, 0), "")
+}
+
+func TestFullServerChargesNothingAndRecovers(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	l := newLimiter(t, newStore(t, server.Client()), perYear(10, tidegate.SlidingLog))
+	send(t, l, "key", 4)
+	server.Do("CONFIG", "SET", "maxmemory", "1")
+	want(t, "degraded", send(t, l, "key", 5).degraded, 5)
+	server.Do("CONFIG", "SET", "maxmemory", "0")
+	want(t, "remaining", remaining(t, l, "key"), 6)
+}
+
+func TestBacklogIsBounded(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := newStore(t, server.Client(), WithTimeout(time.Minute))
+	l := newLimiter(t, s, perDay(10))
+	group := make(tidegate.Group, 100)
+	for i := range group {
+		group[i] = tidegate.Charge{Limiter: l}
+	}
+	server.Freeze()
+	defer server.Kill()
+	got := flood(t, 100, 1000, func(int) (tidegate.Decision, error) {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		d, _ := group.Allow(ctx)
+		return d.Decision, nil
+	})
+	if waiting := s.Stats().Waiting; got.degraded == 0 || waiting > maxWaiting+len(group) {
+		t.Errorf("%d ops wait and %d calls were turned away", waiting, got.degraded)
+	}
+}
