@@ -112,11 +112,12 @@ func (n *node) listenEnvoy(mux *http.ServeMux) (err error) {
 	for _, ignored := range f.inherited.Ignored {
 		n.log.Log(context.Background(), max(slog.LevelWarn, n.flags.logLevel), "setting not honoured", "variable", ignored.Name, "why", ignored.Why)
 	}
-	o, known := f.inherited.Service, false
-	if o.OnStoreError, known = failurePolicies[f.onStoreError]; !known {
+	failure, known := failurePolicies[f.onStoreError]
+	if !known {
 		return fmt.Errorf("--envoy-on-store-error is local, allow or deny, not %q", f.onStoreError)
 	}
-	o.Log, o.Store, o.MaxKeys, o.Observe = n.log, n.store, n.flags.maxKeys, n.observe
+	o := f.inherited.Service
+	o.Log, o.Observe, o.Store, o.OnStoreError, o.MaxKeys = n.log, n.observe, n.store, failure, n.flags.maxKeys
 	o.Dir, o.MergeDomains, o.AllOrNone = f.dir, f.merge, f.allOrNone
 	if cmp.Or(n.flags.config, n.flags.limit) != "" {
 		o.Policy, o.Headers = n.policy, reply.Headers{XRateLimit: n.flags.xRateLimit}

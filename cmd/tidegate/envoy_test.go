@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/tidegate/tidegate/internal/e2e"
+	"github.com/tidegate/tidegate/internal/redistest"
 )
 
 const envoyFile = `
@@ -107,4 +108,47 @@ func TestValidateEnvoyConfig(t *testing.T) {
 		}
 	}
 	wantText(t, e2e.Run(t, "MERGE_DOMAIN_CONFIG=true", "validate", "--envoy-config", dir).Stdout, "ok, 1 limit")
+}
+
+// manifest returns envoyproxy/ratelimit's usual variables, on free loopback ports, and then more.
+func manifest(root string, more ...string) []string {
+	return append([]string{
+		"TIDEGATE_LISTEN=", "HOST=127.0.0.1", "PORT=0", "GRPC_HOST=127.0.0.1", "GRPC_PORT=0", "LOG_LEVEL=debug", "USE_STATSD=false",
+		"RUNTIME_ROOT=" + root, "RUNTIME_SUBDIRECTORY=ratelimit", "RUNTIME_WATCH_ROOT=false", "RUNTIME_IGNOREDOTFILES=true",
+	}, more...)
+}
+
+func TestDropInReplicasShareRedis(t *testing.T) {
+	root, _ := envoyVolume(t)
+	variables := manifest(root, "REDIS_SOCKET_TYPE=tcp", "REDIS_URL="+redistest.Start(t).URL()+"?timeout=10s", "REDIS_POOL_SIZE=20")
+	one, other := e2e.Start(t, variables...), e2e.Start(t, variables...)
+	wantText(t, one.Log(), `"setting not honoured" variable=REDIS_POOL_SIZE`)
+	wantStatus(t, e2e.Get(t, one.URL("api")+"/healthcheck"), http.StatusOK)
+	for _, p := range []*e2e.Process{one, other, one} {
+		wantEnvoy(t, p, rls.RateLimitResponse_OK)
+	}
+	wantEnvoy(t, other, rls.RateLimitResponse_OVER_LIMIT)
+}
+
+func TestDropInReachesASecureRedis(t *testing.T) {
+	root, _ := envoyVolume(t)
+	redis := redistest.StartSecure(t, "~* &* +@all")
+	variables := manifest(root, "REDIS_URL="+redis.Addr, "REDIS_TLS=true", "REDIS_TLS_CACERT="+redis.CertFile)
+	wantEnvoy(t, e2e.Start(t, append(variables, "REDIS_AUTH="+redis.User+":"+redis.Password)...), rls.RateLimitResponse_OK)
+	// Only a server that has got through TLS can say this.
+	wantText(t, e2e.Run(t, append(variables, "REDIS_AUTH="+redis.User+":wrong")...).Stderr, "WRONGPASS")
+}
+
+func TestDropInRefusesWhatItCannotDo(t *testing.T) {
+	res := e2e.Run(t, manifest(t.TempDir(), "CONFIG_TYPE=GRPC_XDS_SOTW")...)
+	if wantText(t, res.Stderr, "CONFIG_TYPE: GRPC_XDS_SOTW is not supported"); res.ExitCode != 1 {
+		t.Errorf("exit code %d", res.ExitCode)
+	}
+}
+
+func TestOtherProgramsVariablesAreLeftAlone(t *testing.T) {
+	p := e2e.Start(t, "REDIS_URL=redis://%", "GRPC_PORT=0", "SHADOW_MODE=maybe", "serve", "--limit", "1/hour")
+	if strings.Contains(p.Log(), "grpc") {
+		t.Error("gRPC is served")
+	}
 }

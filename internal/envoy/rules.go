@@ -27,6 +27,9 @@ func (s *Service) decide(ctx context.Context, c *call) (*rls.RateLimitResponse, 
 	if err := c.makeViews(); err != nil {
 		return nil, err
 	}
+	if !slices.ContainsFunc(c.views, func(view policy.Request) bool { return view.Mode == policy.Charge }) {
+		ctx = context.WithoutCancel(ctx) // nothing here can queue, and a report of usage must outlast Envoy's patience
+	}
 	response, d := newResponse(len(c.descriptors)), &c.decision
 	switch err := s.options.Policy.DecideAll(ctx, c.views, d); {
 	case errors.Is(err, policy.ErrBadRequest):
