@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/tidegate/tidegate/internal/envoy"
+	"github.com/tidegate/tidegate/internal/heap"
 	"github.com/tidegate/tidegate/internal/redistest"
-	ours "github.com/tidegate/tidegate/internal/server"
 )
 
 // Every server counts each address in a window that does not end during the run.
@@ -74,7 +74,7 @@ func serveEmpty(addr string, tuned bool) {
 	var options []grpc.ServerOption
 	if tuned {
 		options = envoy.Transport()
-		ours.SpaceOutCollections()
+		heap.SpaceOutCollections()
 	}
 	server := grpc.NewServer(options...)
 	rls.RegisterRateLimitServiceServer(server, emptyHandler{})

@@ -13,6 +13,7 @@ import (
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/envoy"
+	"github.com/tidegate/tidegate/internal/heap"
 	"github.com/tidegate/tidegate/internal/server"
 	"github.com/tidegate/tidegate/policy"
 )
@@ -37,7 +38,7 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 	if err != nil {
 		return err
 	}
-	server.SpaceOutCollections()
+	heap.SpaceOutCollections()
 	n := &node{flags: flags, log: log, admin: http.NewServeMux()}
 	n.listeners = server.Listeners{Log: log, DrainTimeout: flags.drainTimeout}
 	defer n.close()
