@@ -15,7 +15,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 101, "timed rounds, taken in turn; the median counts")
-	calls  = flag.Int("calls", 20_000, "decisions in a round")
+	calls  = flag.Int("calls", 10_000, "decisions in a round")
 )
 
 // trial is a policy and the requests that it is given in turn.
