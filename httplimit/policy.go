@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -91,6 +92,7 @@ func (h *policyHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (g *policyGate) describe(r *http.Request) policy.Request {
 	req := g.policy.FromHTTP(r)
+	req.Path = cmp.Or(req.Path, "/") // as in GET http://example.com
 	if g.attributes != nil {
 		req.Attrs = g.attributes(r)
 	}

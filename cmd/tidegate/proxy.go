@@ -76,5 +76,5 @@ func (f *proxyFlags) listenProxy(n *node) error {
 			}
 		}
 	})
-	return n.listenHTTP("proxy", limit(forward), server.HTTPOptions{Streaming: true})
+	return n.listenHTTP("proxy", proxy.ReadSmallBodies(limit(forward)), server.HTTPOptions{Streaming: true})
 }

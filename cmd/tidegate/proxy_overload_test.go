@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -12,7 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/e2e"
 )
 
-// holdingApp keeps each request for a path under /hold until it is released.
+// holdingApp keeps each request for /hold until it is released.
 type holdingApp struct {
 	arrived, release chan struct{}
 	failing          atomic.Bool
@@ -28,7 +30,7 @@ func (a *holdingApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
 	case r.URL.Path == "/socket":
 		echoSocket.ServeHTTP(w, r)
-	case strings.HasPrefix(r.URL.Path, "/hold"):
+	case r.URL.Path == "/hold":
 		a.arrived <- struct{}{}
 		select {
 		case <-a.release:
@@ -43,9 +45,9 @@ func (a *holdingApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // hold returns once a request has reached the app. The channel gives its response.
-func (a *holdingApp) hold(t *testing.T, p *e2e.Process, path string, headers ...string) <-chan e2e.Response {
+func (a *holdingApp) hold(t *testing.T, p *e2e.Process, headers ...string) <-chan e2e.Response {
 	t.Helper()
-	responses := sendAtOnce(t, 1, p.URL("proxy")+path, headers...)
+	responses := sendAtOnce(t, 1, p.URL("proxy")+"/hold", headers...)
 	select {
 	case <-a.arrived:
 	case res := <-responses:
@@ -70,9 +72,9 @@ func wantShed(t *testing.T, res e2e.Response) {
 	}
 }
 
-func awaitStatus(t *testing.T, url string, status int) {
+func awaitOK(t *testing.T, url string) {
 	t.Helper()
-	e2e.Eventually(t, fmt.Sprint(url, " answers ", status), func() bool { return e2e.Get(t, url).Status == status })
+	e2e.Eventually(t, url+" answers 200", func() bool { return e2e.Get(t, url).Status == http.StatusOK })
 }
 
 func TestProxyConcurrency(t *testing.T) {
@@ -84,9 +86,9 @@ rules:
   - {name: overall, concurrency: 2}
   - {name: each, key: [header.X-User], concurrency: 1}
 `)
-	ada := app.hold(t, p, "/hold", "X-User: ada")
+	ada := app.hold(t, p, "X-User: ada")
 	wantShed(t, e2e.Get(t, p.URL("proxy"), "X-User: ada"))
-	bo := app.hold(t, p, "/hold", "X-User: bo")
+	bo := app.hold(t, p, "X-User: bo")
 	wantShed(t, e2e.Get(t, p.URL("proxy"), "X-User: cy"))
 	close(app.release)
 	wantStatus(t, <-ada, http.StatusOK)
@@ -103,12 +105,12 @@ func TestProxyFreesTheSlotOfAClientThatLeaves(t *testing.T) {
 	conn, _ := sendRaw(t, p, "GET /hold HTTP/1.1\r\nHost: a\r\n\r\n")
 	<-app.arrived
 	conn.Close()
-	awaitStatus(t, p.URL("proxy"), http.StatusOK)
+	awaitOK(t, p.URL("proxy"))
 
 	ws := dialSocket(t, p)
 	wantShed(t, e2e.Get(t, p.URL("proxy")))
 	ws.Close()
-	awaitStatus(t, p.URL("proxy"), http.StatusOK)
+	awaitOK(t, p.URL("proxy"))
 }
 
 func TestProxyQueueShedsTheLowestPriority(t *testing.T) {
@@ -120,7 +122,7 @@ priorities:
 rules:
   - {name: shop, concurrency: 1, queue: {size: 1, wait: 50s}}
 `)
-	held := app.hold(t, p, "/hold")
+	held := app.hold(t, p)
 	browsing := sendAtOnce(t, 2, p.URL("proxy")+"/browse")
 	wantShed(t, <-browsing) // so the other is in the queue
 	checkout := sendAtOnce(t, 1, p.URL("proxy")+"/checkout")
@@ -134,13 +136,46 @@ func TestProxyQueueWaitIsBounded(t *testing.T) {
 	t.Parallel()
 	app := newHoldingApp()
 	p := proxyTo(t, app, "rules: [{name: shop, concurrency: 1, queue: {size: 9, wait: 100ms}}]")
-	held, began := app.hold(t, p, "/hold"), time.Now()
+	held, began := app.hold(t, p), time.Now()
 	wantShed(t, e2e.Get(t, p.URL("proxy")))
 	if waited := time.Since(began); waited < 100*time.Millisecond {
 		t.Errorf("shed after %v", waited)
 	}
 	close(app.release)
 	<-held
+}
+
+func TestProxyQueueLetsGoOfAClientThatLeaves(t *testing.T) {
+	t.Parallel()
+	app := newHoldingApp()
+	p := proxyTo(t, app, "rules: [{name: shop, concurrency: 1, queue: {size: 1, wait: 10m}}]")
+	held := app.hold(t, p)
+	conn, from := sendRaw(t, p, "POST /order HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}")
+	_ = conn.(*net.TCPConn).CloseWrite() // To the proxy it has left, yet it can see when it is let go.
+	wantText(t, readUntil(t, from, "HTTP/1.1"), "503")
+	close(app.release)
+	<-held
+}
+
+func TestProxyBreakerIsNotOpenedByMalformedRequests(t *testing.T) {
+	t.Parallel()
+	p := proxyTo(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }), `
+rules:
+  - {name: shop, breaker: {min_requests: 1, failures: 1%, open_for: 1h}}
+  - {name: shut, match: {path: [/, /admin]}, limit: 0/s}
+`)
+	const chunked = "POST /a HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n"
+	for request, status := range map[string]string{
+		chunked + "\r\nnonsense\r\n":                                                           "400",
+		chunked + "Trailer: a b\r\n\r\n0\r\n\r\n":                                              "400",
+		"GET x:http://a/admin HTTP/1.1\r\nHost: a\r\n\r\n":                                     "4",
+		"GET http://a HTTP/1.1\r\nHost: a\r\n\r\n":                                             "429",
+		"GET /a HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: websoc\u212aet\r\n\r\n": "200",
+	} {
+		_, from := sendRaw(t, p, request)
+		wantText(t, request+readUntil(t, from, "HTTP/1.1"), "HTTP/1.1 "+status)
+	}
+	wantStatus(t, e2e.Get(t, p.URL("proxy")+"/a"), http.StatusOK)
 }
 
 func TestProxyPacesALeakyBucket(t *testing.T) {
@@ -223,7 +258,7 @@ rules:
 		t.Errorf("the private page: %+v", fixed)
 	}
 	app.failing.Store(false)
-	awaitStatus(t, p.URL("proxy")+"/account", http.StatusOK)
+	awaitOK(t, p.URL("proxy")+"/account")
 }
 
 func TestProxyBreakerCountsSlowCalls(t *testing.T) {

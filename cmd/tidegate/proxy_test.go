@@ -190,10 +190,6 @@ func TestProxyPassesStreams(t *testing.T) {
 		_, from := sendRaw(t, p, "CONNECT "+p.Addr("proxy")+" HTTP/1.1\r\nHost: a\r\n\r\n")
 		readUntil(t, from, "HTTP/1.1 501")
 	})
-	t.Run("a broken upload is the client's fault", func(t *testing.T) {
-		_, from := sendRaw(t, p, "POST /count HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n")
-		wantText(t, readUntil(t, from, "HTTP/1.1"), "400")
-	})
 }
 
 func TestProxyWhenTheUpstreamFails(t *testing.T) {
@@ -248,7 +244,7 @@ func TestProxyDrains(t *testing.T) {
 	t.Parallel()
 	app := newHoldingApp()
 	p := proxyTo(t, app, watchEverything)
-	held, ws := app.hold(t, p, "/hold"), dialSocket(t, p)
+	held, ws := app.hold(t, p), dialSocket(t, p)
 
 	p.Signal(syscall.SIGTERM)
 	e2e.Eventually(t, "new connections are refused", func() bool {

@@ -89,12 +89,12 @@ func TestProxiesShareFleetConcurrency(t *testing.T) {
 	upstream := httptest.NewServer(app)
 	t.Cleanup(upstream.Close)
 	fleet := startFleet(t, "proxy", "--upstream", upstream.URL, "--config", e2e.File(t, "rules: [{name: reports, fleet_concurrency: 2}]"))
-	first, second := app.hold(t, fleet[0], "/hold"), app.hold(t, fleet[1], "/hold")
+	first, second := app.hold(t, fleet[0]), app.hold(t, fleet[1])
 	wantShed(t, e2e.Get(t, fleet[2].URL("proxy")))
 	close(app.release)
 	wantStatus(t, <-first, http.StatusOK)
 	wantStatus(t, <-second, http.StatusOK)
-	awaitStatus(t, fleet[2].URL("proxy"), http.StatusOK)
+	awaitOK(t, fleet[2].URL("proxy"))
 }
 
 func TestServeStartsDegradedAndRecovers(t *testing.T) {

@@ -96,10 +96,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		reply.Problem(w, http.StatusNotImplemented, "This proxy opens no tunnels.")
 		return
 	}
-	if upgrade := r.Header["Upgrade"]; upgrade != nil && !strings.EqualFold(upgrade[0], "websocket") {
-		r = r.Clone(r.Context())
-		delete(r.Header, "Upgrade") // After an upgrade to h2c, any number of requests would pass unseen.
+	if !forwardable(r) {
+		reply.Problem(w, http.StatusBadRequest, "The request's method, target or trailer is malformed.")
+		return
 	}
+	r = withoutTunnel(r)
 	x := &exchange{ResponseWriter: w, http1: r.ProtoMajor == 1}
 	if r.ContentLength != 0 {
 		x.upload = &upload{ReadCloser: r.Body}
@@ -125,7 +126,7 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	var dial *net.OpError
 	switch {
 	case upload != nil && upload.broken.Load():
-		reply.Problem(w, http.StatusBadRequest, "The request's body is cut short or wrongly framed.")
+		reply.Problem(w, http.StatusBadRequest, brokenBody)
 		return
 	case errors.Is(r.Context().Err(), context.Canceled):
 		panic(http.ErrAbortHandler) // The client has gone.

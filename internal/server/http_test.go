@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -206,7 +207,7 @@ func TestShutdownWaitsForTunnelsAndThenClosesThem(t *testing.T) {
 		if err := l.service.Shutdown(ctx); err == nil || time.Since(began) != time.Minute {
 			t.Errorf("Shutdown returned %v after %v", err, time.Since(began))
 		}
-		if _, err := tunnel.Read(make([]byte, 1)); err != io.EOF {
+		if _, err := tunnel.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Errorf("read: %v", err)
 		}
 	})
