@@ -113,7 +113,7 @@ func roundUp(x float64) float64 {
 
 // SVG draws the grid as a picture that stands alone, in the reader's light or dark scheme.
 func (g *Grid) SVG() string {
-	const left, top, pitch, gap, rowHeight, barHeight = 132.0, 62.0, 5.0, 22.0, 78.0, 46.0
+	const left, top, pitch, gap, rowHeight, barHeight = 160.0, 62.0, 5.0, 22.0, 78.0, 46.0
 	cellWidth := pitch * float64(len(g.Loads[0].Offered))
 	width, height := left+float64(len(g.Loads))*(cellWidth+gap), top+float64(len(g.Rows))*rowHeight+34
 
