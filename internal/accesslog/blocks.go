@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -67,17 +68,23 @@ func decode(log io.Reader) (*bufio.Reader, error) {
 	return bufio.NewReaderSize(transform.NewReader(log, unicode.BOMOverride(transform.Nop)), MaxLine), nil
 }
 
-// nextLines returns as many whole lines as the buffer holds, so that they cost one allocation.
+// nextLines returns as many whole lines as the buffer holds, each ending in a plain newline.
 func nextLines(text *bufio.Reader) (string, error) {
 	block, err := text.Peek(MaxLine)
 	if err == nil {
-		end := bytes.LastIndexByte(block, '\n')
+		end := bytes.LastIndexAny(block[:MaxLine-1], "\r\n")
+		if end >= 0 && block[end+1] == '\n' {
+			end++
+		}
 		if end < 0 {
 			return string(block[:maxExcerpt]), errTooLong
 		}
 		block = block[:end+1]
 	}
 	lines := string(block)
+	if strings.Contains(lines, "\r") {
+		lines = strings.ReplaceAll(strings.ReplaceAll(lines, "\r\n", "\n"), "\r", "\n")
+	}
 	_, _ = text.Discard(len(block)) // cannot fail for what Peek returned
 	return lines, err
 }

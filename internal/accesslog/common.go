@@ -13,10 +13,10 @@ func (p *parser) parseCommon(line string) error {
 	// The user's name is the client's to choose, and may hold spaces and brackets but no bare quote.
 	head, _, found := strings.Cut(line, `] "`)
 	open := strings.LastIndexByte(head, '[')
-	if open < 1 || !strings.ContainsAny(head[open:], "/T") {
+	switch {
+	case open < 1 || !found && !strings.Contains(head[open:], "/"):
 		return errFormat
-	}
-	if !found {
+	case !found:
 		return errCutOff
 	}
 	var err error
@@ -67,7 +67,7 @@ func (p *parser) setOrigin(head string) bool {
 		p.Host, client, user = client, ident, user[2:]
 	}
 	p.Client = present(client)
-	if user = strings.TrimRight(user, " \t"); user != `""` { // which is how Apache writes an empty name
+	if user = strings.TrimSpace(user); user != `""` { // which is how Apache writes an empty name
 		keepEscaped(p.user, user)
 	}
 	// Anything more before the client, such as a syslog header, would be taken for it.

@@ -109,6 +109,7 @@ var formats = []struct {
 		want: at + " took=12ms" + getA},
 	{name: "Caddy behind a proxy", line: `{"ts":1740992400.5,"request":{"remote_ip":"10.0.0.1","client_ip":"192.0.2.1","method":"GET","uri":"/a"},"duration":0.25}`,
 		want: "2025-03-03T09:00:00.25Z took=250ms" + getA},
+	{name: "an exponent", line: `{"ts":1.74099240025e+09,"ip":"192.0.2.1","method":"GET","path":"/a"}`, want: "2025-03-03T09:00:00.25Z" + getA},
 	{name: "nginx's uri and args", line: `{"time_local":"03/Mar/2025:09:00:00 +0000","remote_addr":"192.0.2.1","request_method":"GET","uri":"/a","args":"q=1"}`, want: at + getA + "?q=1"},
 	{name: "a duration of unknown unit", line: `{"time":1740992400000,"ip":"192.0.2.1","method":"GET","path":"/a","duration":12,"tenant":7}`, want: at + getA + " tenant=7"},
 	{name: "named keys", line: `{"at":"2025-03-03 09:00:00","net":{"peer":"192.0.2.1"},"http.url":"/a","method":"GET","ms":"1.5","auth":{"org":"acme"}}`,

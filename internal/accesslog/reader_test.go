@@ -40,6 +40,7 @@ func TestUntidyReadsAsTidy(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(tidy)
 	for name, log := range map[string]string{
 		"CRLF":               strings.ReplaceAll(tidy, "\n", "\r\n"),
+		"CR":                 strings.ReplaceAll(tidy, "\n", "\r"),
 		"blank lines":        "\n" + strings.ReplaceAll(tidy, "\n", " \n\t\n\n"),
 		"no last line end":   strings.TrimSpace(tidy),
 		"byte-order mark":    "\ufeff" + tidy,

@@ -56,12 +56,16 @@ func (c *stampCache) parse(text string) (int64, error) {
 // parseEpoch reads seconds, milliseconds, microseconds or nanoseconds since 1970. Between 2001 and
 // 2200 the number of digits tells which. It avoids floats, which would blur the last digits.
 func parseEpoch(text string) (int64, bool) {
+	if len(text) > 1 && text[1] == '.' { // 1.7e+09
+		if n, err := strconv.ParseFloat(text, 64); err == nil {
+			text = strconv.FormatFloat(n, 'f', -1, 64)
+		}
+	}
 	whole, fraction, _ := strings.Cut(text, ".")
-	digits := whole + fraction
-	if len(whole) < 10 || len(whole) > 19 || len(whole)%3 != 1 || !isDigits(digits) {
+	if len(whole) < 10 || len(whole) > 19 || len(whole)%3 != 1 || !isDigits(whole) || fraction != "" && !isDigits(fraction) {
 		return 0, false
 	}
-	t, err := strconv.ParseInt((digits + "000000000")[:19], 10, 64)
+	t, err := strconv.ParseInt((whole + fraction + "000000000")[:19], 10, 64)
 	return t, err == nil && t/1e9 < lastSecond
 }
 

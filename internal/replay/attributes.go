@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/attr"
@@ -81,13 +82,14 @@ type request struct {
 	others                     []string
 
 	addr netip.Addr
-	// named is set if peer is a host's name, for which addr is a stand-in.
-	named bool
+	// plain is set if peer is addr as a key spells it, and named if it is a host's name, for which addr stands in.
+	plain, named bool
 }
 
 // resolve sets addr. Names get addresses of their own, so that they count as separate clients.
 func (r *request) resolve() {
 	r.addr, r.named = attr.ParseAddr(r.peer), false
+	r.plain = r.addr.Is4() && r.peer[0] != '[' && !strings.Contains(r.peer, ":")
 	if !r.addr.IsValid() && r.peer != "" {
 		hash := fnv.New64a()
 		hash.Write([]byte(r.peer))

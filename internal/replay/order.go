@@ -135,7 +135,7 @@ type run struct {
 
 // inOrder hands over handful requests at a time, and reuses their memory handfuls turns later.
 const (
-	handful  = 1024
+	handful  = 512
 	handfuls = 4
 )
 

@@ -85,6 +85,7 @@ func TestConcurrencyRules(t *testing.T) {
 		[]string{event("10.0.0.2", 500, `,"duration":10`), event("10.0.0.1", 1001, `,"duration":1000`)})
 	for rule, want := range map[string]Counts{
 		"concurrency: 2":          {6, 3, 3, 0},
+		"fleet_concurrency: 2":    {6, 3, 3, 0},
 		"concurrency: 2, key: ip": {6, 4, 2, 0},
 		"concurrency: 2, key: ip, queue: {size: 1, wait: 5s}":               {6, 5, 1, 1},
 		"concurrency: 1, key: ip, queue: {size: 9, wait: 9s}":               {6, 6, 0, 4},

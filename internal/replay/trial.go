@@ -94,8 +94,12 @@ func (t *trial) translate(r *request) *policy.Request {
 	if len(t.spec.Proxies.Trusted) > 0 {
 		req.Addr = t.policy.ClientAddr(req.Addr, req.Header)
 	}
-	client := attr.Values{Addr: req.Addr}
-	t.address, _ = client.AppendKey(t.address[:0], byAddress, t.spec.IPv6Prefix)
+	if req.Addr == r.addr && r.plain {
+		t.address = append(t.address[:0], r.peer...)
+	} else {
+		client := attr.Values{Addr: req.Addr}
+		t.address, _ = client.AppendKey(t.address[:0], byAddress, t.spec.IPv6Prefix)
+	}
 	return req
 }
 
@@ -135,7 +139,7 @@ func (t *trial) outcome(d *policy.Decision, waited time.Duration) mark {
 // conclude writes down the request last translated and, if it was allowed, lets it run.
 func (t *trial) conclude(r *request, d *policy.Decision, marks mark) {
 	t.timeline.count(r.time, marks)
-	t.write(t.addresses, r, append(t.key[:0], t.address...), marks, 0)
+	t.write(t.addresses, r, t.address, marks, 0)
 	needsDone := false
 	for i := range d.Limits {
 		s := &d.Limits[i]
@@ -150,9 +154,9 @@ func (t *trial) conclude(r *request, d *policy.Decision, marks mark) {
 		if s.Plan != "" { // a plan's clients say nothing about the rule's own limit
 			cost = 0
 		}
-		t.write(rule.keys, r, s.AppendKey(t.key[:0]), m, cost)
+		t.write(rule.keys, r, t.keyOf(s), m, cost)
 		if rule.slots != nil && marks&arrived != 0 && r.duration >= 0 {
-			t.write(rule.slots, r, s.AppendKey(t.key[:0]), arrived, max(int64(r.duration), 1))
+			t.write(rule.slots, r, t.keyOf(s), arrived, max(int64(r.duration), 1))
 		}
 		needsDone = needsDone || rule.NeedsDone
 	}
@@ -171,16 +175,21 @@ func (t *trial) noteRefusedElsewhere(r *request) {
 	d := t.decision()
 	defer t.recycle(d)
 	err := t.policy.Match(t.translate(r), d)
-	t.write(t.addresses, r, append(t.key[:0], t.address...), refusedElsewhere, 0)
+	t.write(t.addresses, r, t.address, refusedElsewhere, 0)
 	for i := 0; err == nil && i < len(d.Limits); i++ {
 		s := &d.Limits[i]
-		t.write(t.byRule[s.Rule].keys, r, s.AppendKey(t.key[:0]), refusedElsewhere, 0)
+		t.write(t.byRule[s.Rule].keys, r, t.keyOf(s), refusedElsewhere, 0)
 	}
 }
 
-// write takes over key's memory for the next one.
+// keyOf returns a status's key, which lasts until the next call.
+func (t *trial) keyOf(s *policy.Status) []byte {
+	t.key = s.AppendKey(t.key[:0])
+	return t.key
+}
+
 func (t *trial) write(to *table, r *request, key []byte, marks mark, amount int64) {
-	if t.key = key; r.named {
+	if r.named {
 		key = bytes.Replace(key, t.address, []byte(r.peer), 1)
 	}
 	t.journal.write(to, key, marks, r.time, amount)
