@@ -6,10 +6,12 @@ import (
 	"math"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/browsertest"
 	"github.com/tidegate/tidegate/internal/rules"
 )
@@ -38,6 +40,27 @@ func TestAlgorithmsKeepTheirPromises(t *testing.T) {
 				t.Errorf("%s: %+v", load.Name, r)
 			}
 		}
+	}
+}
+
+func TestWorstCasesInTheDocs(t *testing.T) {
+	crowd := func(at time.Duration) []time.Duration { return slices.Repeat([]time.Duration{at}, loadLimit) }
+	late := crowd(time.Second - 1)
+	for at := time.Second; at < 2*time.Second; at += time.Millisecond {
+		late = append(late, at)
+	}
+	if r, err := respond(t.Context(), algo.WeightedWindow, late); err != nil || r.MostInWindow != 199 {
+		t.Errorf("after a window that ended busy: %d in a second, %v", r.MostInWindow, err)
+	}
+	if r, err := respond(t.Context(), algo.WeightedWindow, append(crowd(0), time.Second)); err != nil || r.Refused != 1 {
+		t.Errorf("after a window that began busy: %d refused, %v", r.Refused, err)
+	}
+	var constant []time.Duration
+	for at := time.Duration(0); at < 11*time.Second; at += loadStep {
+		constant = append(constant, crowd(at)...)
+	}
+	if r, err := respond(t.Context(), algo.SlidingWindow, constant); err != nil || r.Allowed != 10*loadLimit {
+		t.Errorf("a sliding window passed %d in eleven seconds, %v", r.Allowed, err)
 	}
 }
 
