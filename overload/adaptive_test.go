@@ -286,3 +286,15 @@ func TestFloodIsCutOffSoonerThanABurstWouldEnd(t *testing.T) {
 		}
 	})
 }
+
+func TestServiceThatSlowsToAHaltIsLimited(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.workers = 10
+		s.offer(500, 2*second)
+		s.offer(3000, 200*ms)
+		s.workers = 0
+		if s.offer(3000, 2*second); s.limiter.Stats().InFlight > 2000 {
+			s.Errorf("%d piled up", s.limiter.Stats().InFlight)
+		}
+	})
+}

@@ -61,23 +61,34 @@ func (l *Limit) Latency() time.Duration { return time.Duration(l.base.latency * 
 // Arrived records that work wants to join inFlight others.
 func (l *Limit) Arrived(at time.Duration, inFlight int) {
 	now := at.Seconds()
-	if l.phase != watching {
-		// Windows close only as work ends, so a long silence is handled here.
-		switch long := max(calmTime, 4*l.spread.turnover(l.base.latency)); {
-		case inFlight < l.value && now-l.lastFull > 2*long:
-			l.stopLimiting()
-			l.restart(now, inFlight, false)
-		case inFlight >= l.value && now-l.lastDone > long:
-			// Work that never ends must not keep out the work that would give samples.
-			l.other, l.lastDone = float64(inFlight), now
-			l.restart(now, inFlight, true)
-		}
-	}
 	l.window.advance(now, inFlight)
+	l.mindSilence(now, inFlight)
 	l.window.arrivals++
 	if inFlight >= l.value {
 		l.window.turnedAway++
 		l.lastFull = now
+	}
+}
+
+// mindSilence acts on what no window will report, as windows close only when work ends.
+func (l *Limit) mindSilence(now float64, inFlight int) {
+	const longestDrain = 30 // seconds
+	long := max(calmTime, 4*l.spread.turnover(l.base.latency))
+	switch {
+	case l.phase == watching:
+		if l.watch.choked(&l.window, &l.base) {
+			l.cutBack(&l.window)
+			l.restart(now, inFlight, true)
+		}
+	case inFlight < l.value:
+		if now-l.lastFull > 2*long {
+			l.stopLimiting()
+			l.restart(now, inFlight, false)
+		}
+	case now-l.lastDone > max(long, min(float64(inFlight)/l.best.value(), longestDrain)):
+		// Work that never ends must not keep out the work that would give samples.
+		l.other, l.lastDone = float64(inFlight), now
+		l.restart(now, inFlight, true)
 	}
 }
 

@@ -33,15 +33,20 @@ func (l *Limit) watched(w *window, pressure Pressure) {
 	}
 	switch l.watch.judge(w, &l.base, pressure) {
 	case overloaded:
-		l.best.reset(w.throughput())
-		l.probe(w, max(probeDepth*l.atOnce(), w.meanInFlight()/16))
-		l.probedFrom = math.Inf(1) // measured latency lags a growing queue
+		l.cutBack(w)
 	case suspect:
 		// If the work has merely become slower, a shallow probe shows it at little cost.
 		l.best.reset(w.throughput())
 		l.probe(w, probeDepth*(w.meanInFlight()-l.other))
 	case healthy:
 	}
+}
+
+// cutBack starts a deep probe, for overload that is beyond doubt.
+func (l *Limit) cutBack(w *window) {
+	l.best.reset(w.throughput())
+	l.probe(w, max(probeDepth*l.atOnce(), w.meanInFlight()/16))
+	l.probedFrom = math.Inf(1) // measured latency lags a growing queue
 }
 
 func (l *Limit) probe(w *window, target float64) {

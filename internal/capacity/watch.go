@@ -82,6 +82,13 @@ func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
 	return healthy
 }
 
+// choked reports whether slow work has all but stopped ending while more piles
+// up, as happens when the work in flight shares a processor. The window is still open.
+func (t *watch) choked(w *window, base *baseline) bool {
+	return t.standing.windows > 0 && w.length() > max(burstTime, base.latency) &&
+		w.trough >= leastBacklog && w.peak > 2*w.trough && w.arrivals > 4*max(w.ended, fewestSamples)
+}
+
 // queueGrew reports whether the backlog rose, and latency too: both as measured, which lags, and as
 // Little's law predicts it from the work in flight.
 func queueGrew(from, to *window) bool {
