@@ -15,8 +15,8 @@ var (
 	gubernator = flag.String("gubernator", "", "the Gubernator program")
 	ratelimit  = flag.String("ratelimit", "", "the envoyproxy/ratelimit program")
 	only       = flag.String("only", "", "beside the empty handler, run only the servers whose names contain this")
-	rounds     = flag.Int("rounds", 7, "turns that each server gets")
-	span       = flag.Duration("span", 700*time.Millisecond, "length of a turn")
+	rounds     = flag.Int("rounds", 15, "turns that each server gets")
+	span       = flag.Duration("span", 400*time.Millisecond, "length of a turn")
 	empty      = flag.String("empty", "", "serve an empty handler on this address")
 	tuned      = flag.Bool("tuned", false, "with -empty, use Tidegate's gRPC and heap settings")
 )
@@ -69,7 +69,7 @@ func main() {
 		}
 	}
 	for _, c := range all {
-		c.p99 = c.pace(median(c.rates)/2, 3**span)
+		c.p99 = c.pace(median(c.rates)/2, 5**span)
 		c.audit()
 	}
 	report(all)
