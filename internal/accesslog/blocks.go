@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -24,34 +26,45 @@ type block struct {
 	err   error
 }
 
-// readAhead reads and unzips a log on another core. It ends with the log, or once stop is closed.
-func readAhead(log io.Reader, stop <-chan struct{}) <-chan block {
-	blocks := make(chan block, 4)
-	send := func(b block) bool {
-		select {
-		case blocks <- b:
-			return true
-		case <-stop:
-			return false
-		}
-	}
-	go func() {
-		defer close(blocks)
-		text, err := decode(log)
-		for err == nil {
-			var lines string
-			if lines, err = nextLines(text); errors.Is(err, errTooLong) {
-				if !send(block{lines, err}) {
+// blocks reads and unzips a log ahead, on another core. It ends with ctx even if the log is a silent pipe.
+func blocks(ctx context.Context, log io.Reader) iter.Seq[block] {
+	return func(yield func(block) bool) {
+		ahead := make(chan block, 4)
+		go readAhead(ctx, log, ahead)
+		for {
+			select {
+			case b, more := <-ahead:
+				if !more || !yield(b) {
 					return
 				}
-				err = skipLine(text)
-			} else if !send(block{lines: lines}) {
+			case <-ctx.Done():
+				yield(block{err: ctx.Err()})
 				return
 			}
 		}
-		send(block{err: err})
-	}()
-	return blocks
+	}
+}
+
+func readAhead(ctx context.Context, log io.Reader, ahead chan<- block) {
+	send := func(b block) {
+		select {
+		case ahead <- b:
+		case <-ctx.Done():
+		}
+	}
+	text, err := decode(log)
+	for err == nil && ctx.Err() == nil {
+		var lines string
+		if lines, err = nextLines(text); errors.Is(err, errTooLong) {
+			send(block{lines, err})
+			err = skipLine(text)
+		} else {
+			send(block{lines: lines})
+		}
+	}
+	if send(block{err: err}); ctx.Err() == nil {
+		close(ahead) // but not after a cancellation, which must not pass for the log's end
+	}
 }
 
 // decode undoes gzip, a byte-order mark and UTF-16. Other bytes stay as they are.

@@ -37,7 +37,7 @@ func readAll(t testing.TB, log string, fields ...string) (entries []string, r *R
 		named = append(named, f)
 	}
 	r = NewReader(others, named)
-	err = r.Read("a.log", strings.NewReader(log), func(e *Entry) error {
+	err = r.Read(t.Context(), "a.log", strings.NewReader(log), func(e *Entry) error {
 		entries = append(entries, describe(e))
 		return nil
 	})

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -41,11 +42,11 @@ func NewReader(others []string, fields []Field) *Reader {
 
 // Read calls visit for each request in a log, which may be gzipped, in the order written. The
 // Entry is reused. A log that has lines, but none that can be read, is an error.
-func (r *Reader) Read(name string, log io.Reader, visit func(*Entry) error) error {
-	stop := make(chan struct{})
-	defer close(stop)
+func (r *Reader) Read(ctx context.Context, name string, log io.Reader, visit func(*Entry) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	at, anyRead := place{file: name}, false
-	for b := range readAhead(log, stop) {
+	for b := range blocks(ctx, log) {
 		switch {
 		case b.err == nil || errors.Is(b.err, io.EOF):
 		case errors.Is(b.err, errTooLong):

@@ -85,10 +85,10 @@ func TestEmptyLogIsNoted(t *testing.T) {
 
 func TestFailuresEndTheReading(t *testing.T) {
 	broken := errors.New("broken")
-	if err := NewReader(nil, nil).Read("a.log", iotest.ErrReader(broken), nil); !errors.Is(err, broken) {
+	if err := NewReader(nil, nil).Read(t.Context(), "a.log", iotest.ErrReader(broken), nil); !errors.Is(err, broken) {
 		t.Errorf("from the log: %v", err)
 	}
-	if err := NewReader(nil, nil).Read("a.log", strings.NewReader(tidyLog()), func(*Entry) error { return broken }); !errors.Is(err, broken) {
+	if err := NewReader(nil, nil).Read(t.Context(), "a.log", strings.NewReader(tidyLog()), func(*Entry) error { return broken }); !errors.Is(err, broken) {
 		t.Errorf("from the visitor: %v", err)
 	}
 }

@@ -25,6 +25,7 @@ type census struct {
 	journal *journal
 	clients []client
 	index   map[string]int // of the first client with each key
+	further map[[2]int]int // by the end of a full chain and a table
 
 	// history has the demands of the clients whose probes may ask to see them again.
 	history *spool.List
@@ -32,7 +33,7 @@ type census struct {
 }
 
 func newCensus(j *journal) *census {
-	return &census{journal: j, index: map[string]int{}}
+	return &census{journal: j, index: map[string]int{}, further: map[[2]int]int{}}
 }
 
 // take replaces c.clients with those of a part.
@@ -40,6 +41,7 @@ func (c *census) take(part *spool.Cursor) {
 	clear(c.clients)
 	c.clients, c.history, c.latest = c.clients[:0], c.journal.file.NewList(), 0
 	clear(c.index)
+	clear(c.further)
 	for first, time := 0, int64(0); part.More(); {
 		head := part.Int()
 		table, marks := c.journal.tables[head>>markBits], mark(head)
@@ -95,13 +97,25 @@ func (c *census) first(t *table, key string) int {
 	return i
 }
 
+// chainLength is how many of a key's clients are linked. A short chain is quicker than a map.
+const chainLength = 6
+
 // find returns the client of a table that has the same key as the ith.
 func (c *census) find(t *table, i int) int {
-	for ; c.clients[i].table != t; i = c.clients[i].next {
-		if c.clients[i].next == 0 {
-			c.clients[i].next = len(c.clients)
-			c.clients = append(c.clients, client{Client: Client{Key: c.clients[i].Key}, table: t})
+	for links := 0; c.clients[i].table != t; links++ {
+		next := c.clients[i].next
+		if links == chainLength {
+			next = c.further[[2]int{i, t.id}]
 		}
+		if next == 0 {
+			next, c.clients = len(c.clients), append(c.clients, client{Client: Client{Key: c.clients[i].Key}, table: t})
+			if links == chainLength {
+				c.further[[2]int{i, t.id}] = next
+			} else {
+				c.clients[i].next = next
+			}
+		}
+		i = next
 	}
 	return i
 }

@@ -84,7 +84,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 
 func read(ctx context.Context, o Options, reader *accesslog.Reader, s *sorter) error {
 	defer s.writing.Wait()
-	source := &meteredReader{ctx: ctx, progress: o.Progress}
+	source := &meteredReader{progress: o.Progress}
 	for _, log := range o.Logs {
 		if source.total += log.Size; log.Size == 0 {
 			source.total = 0
@@ -97,7 +97,7 @@ func read(ctx context.Context, o Options, reader *accesslog.Reader, s *sorter) e
 			return err
 		}
 		source.Reader = f
-		if err := errors.Join(reader.Read(log.Name, source, s.add), f.Close()); err != nil {
+		if err := errors.Join(reader.Read(ctx, log.Name, source, s.add), f.Close()); err != nil {
 			return err
 		}
 	}
@@ -107,18 +107,14 @@ func read(ctx context.Context, o Options, reader *accesslog.Reader, s *sorter) e
 	return nil
 }
 
-// meteredReader shows how much has been read, and stops with its context.
+// meteredReader shows how much has been read.
 type meteredReader struct {
 	io.Reader
-	ctx         context.Context
 	progress    *report.Progress
 	done, total int64
 }
 
 func (r *meteredReader) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
 	n, err := r.Reader.Read(p)
 	r.done += int64(n)
 	r.progress.Show("Reading", r.done, r.total)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"path/filepath"
 	"reflect"
@@ -99,6 +100,27 @@ func TestConcurrencyRules(t *testing.T) {
 		if s := got.Rules[0].Suggestions; len(s) != 3 || s[2].Concurrency != 5 && s[2].Concurrency != 4 {
 			t.Errorf("%s: suggested %+v", rule, s)
 		}
+	}
+}
+
+func TestARequestWaitsInOneQueueAfterAnother(t *testing.T) {
+	got := replay(t, `rules:
+  - {name: each, key: ip, concurrency: 1, queue: {wait: 5s}}
+  - {name: all, concurrency: 1, queue: {wait: 5s}}`,
+		event("10.0.0.1", 1, `,"duration":1000`), event("10.0.0.2", 2, `,"duration":1000`), event("10.0.0.1", 3, `,"duration":1000`), event("10.0.0.2", 4, `,"duration":1000`))
+	if wantCounts(t, "totals", totals(got), Counts{4, 4, 0, 3}); got.LongestDelayMs != 2997 {
+		t.Errorf("the longest delay is %v ms", got.LongestDelayMs)
+	}
+}
+
+func TestManyRulesOnOneKey(t *testing.T) {
+	rules, lines := "rules:\n", []string(nil)
+	for i := range 3 * chainLength {
+		rules += fmt.Sprintf("- {name: r%d, match: {path: /%d}, key: ip, limit: 1/min}\n", i, i)
+		lines = append(lines, times(i+1, common("10.0.0.1", start, fmt.Sprint("/", i)))...)
+	}
+	for i, r := range replay(t, rules, lines...).Rules {
+		wantCounts(t, r.Name, r.Clients.Top[0].Counts, Counts{int64(i + 1), 1, int64(i), 0})
 	}
 }
 
@@ -217,6 +239,14 @@ func TestFailures(t *testing.T) {
 	cancel()
 	if _, err := Run(ended, good); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelled: %v", err)
+	}
+	silent, _ := io.Pipe()
+	waiting := good
+	waiting.Logs = []Log{{Name: "pipe", Open: func() (io.ReadCloser, error) { return silent, nil }}}
+	soon, stop := context.WithTimeout(t.Context(), time.Millisecond)
+	defer stop()
+	if _, err := Run(soon, waiting); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("cancelled while waiting for input: %v", err)
 	}
 	oneBad := good
 	oneBad.Logs = []Log{logOf("good.log", []string{common("::1", start, "/")}), logOf("error.log", []string{"2025/03/03 09:00:00 [error] 7#7: open() failed"})}

@@ -45,7 +45,7 @@ type ruleTrial struct {
 	keys *table
 	// slots has its keys again with their durations, if it limits concurrency.
 	slots *table
-	queue []*waiter
+	queue queue
 }
 
 func newTrial(file Rules, j *journal) (t *trial, err error) {
@@ -58,7 +58,7 @@ func newTrial(file Rules, j *journal) (t *trial, err error) {
 		return nil, err
 	}
 	for i, rule := range t.policy.Rules() {
-		r := &ruleTrial{Rule: rule, spec: t.spec.Rules[i]}
+		r := &ruleTrial{Rule: rule, spec: t.spec.Rules[i], queue: queue{byKey: map[string][]*waiter{}}}
 		r.keys = j.newTable(rateGauge(r.spec))
 		if r.limitsConcurrency() {
 			r.slots = j.newTable(slotGauge{})
@@ -78,12 +78,11 @@ func (t *trial) begin(s *summary, wanted *attributes) {
 func (t *trial) arrive(r *request) {
 	t.landUntil(r.time)
 	t.now = r.time
-	d := t.book(r)
-	marks := arrived
-	if !t.enqueue(r, d) {
-		marks |= t.outcome(d, 0)
+	if d := t.book(r); t.enqueue(r, d) {
+		t.record(r, d, arrived)
+	} else {
+		t.conclude(r, d, arrived|t.outcome(d, 0))
 	}
-	t.conclude(r, d, marks)
 }
 
 var byAddress = []attr.Name{{Kind: attr.IP}}
@@ -103,7 +102,7 @@ func (t *trial) translate(r *request) *policy.Request {
 	return req
 }
 
-// book asks the policy. The decision is the caller's until it is given to conclude or recycle.
+// book asks the policy. The decision is the caller's until it is given to conclude, enqueue or recycle.
 func (t *trial) book(r *request) *policy.Decision {
 	d := t.decision()
 	if err := t.policy.Book(context.Background(), t.translate(r), d); err != nil {
@@ -136,11 +135,23 @@ func (t *trial) outcome(d *policy.Decision, waited time.Duration) mark {
 	return allowed
 }
 
-// conclude writes down the request last translated and, if it was allowed, lets it run.
+// conclude records a request's outcome and, if it was allowed, lets it run.
 func (t *trial) conclude(r *request, d *policy.Decision, marks mark) {
+	t.record(r, d, marks)
+	if marks&refused != 0 && t.rival != nil {
+		t.rival.noteRefusedElsewhere(r)
+	}
+	if d.NeedsDone() {
+		t.launch(r, d)
+	} else {
+		t.recycle(d)
+	}
+}
+
+// record writes down what happened to the request last translated.
+func (t *trial) record(r *request, d *policy.Decision, marks mark) {
 	t.timeline.count(r.time, marks)
 	t.write(t.addresses, r, t.address, marks, 0)
-	needsDone := false
 	for i := range d.Limits {
 		s := &d.Limits[i]
 		rule, m := t.byRule[s.Rule], marks&^refused
@@ -158,15 +169,6 @@ func (t *trial) conclude(r *request, d *policy.Decision, marks mark) {
 		if rule.slots != nil && marks&arrived != 0 && r.duration >= 0 {
 			t.write(rule.slots, r, t.keyOf(s), arrived, max(int64(r.duration), 1))
 		}
-		needsDone = needsDone || rule.NeedsDone
-	}
-	if marks&refused != 0 && t.rival != nil {
-		t.rival.noteRefusedElsewhere(r)
-	}
-	if marks&allowed != 0 && needsDone {
-		t.launch(r, d)
-	} else {
-		t.recycle(d)
 	}
 }
 
