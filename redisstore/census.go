@@ -35,7 +35,7 @@ func (s *Store) Nodes() int {
 func (s *Store) checkIn(timeout time.Duration) {
 	l, c := s.routes[0].Load(), &s.census
 	r := slotsRequest(s.keyspace.named("nodes"), nodeTTL, math.MaxInt32, c.id)
-	if l.fault() != nil || s.send(l.link, time.Now().Add(timeout), []*request{&r}) != nil {
+	if l.fault() != nil || s.sendAside(l, timeout, &r) != nil {
 		return
 	}
 	if _, size, err := slotsReply(r.reply, nil); err == nil {

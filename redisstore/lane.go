@@ -26,23 +26,40 @@ const (
 
 var errBacklog = errors.New("too many calls are waiting")
 
-// lane carries calls to one server. It needs no timer: a batch leaves as soon
-// as there is room for it, and each ends by its deadline, which is before
-// those of the batches behind it.
+// lane carries calls to one server. A batch leaves as soon as there is room
+// for it, and ends by its deadline, which is no later than those of the
+// batches behind it. So a caller has only its batch to wait for.
 type lane struct {
 	store *Store
 	link  link
 	breaker
 
 	mu      sync.Mutex
+	term    *term
 	flights int
 	queue   []*batch
 	waiting int
 }
 
+// term is a deadline shared by the calls that start within a tenth of the
+// timeout of each other, which spares each a timer of its own.
+type term struct {
+	deadline time.Time
+	ctx      context.Context
+	cancel   context.CancelFunc // not needed: ctx ends by itself
+}
+
+func (l *lane) termFor(deadline time.Time) *term {
+	if l.term == nil || deadline.Sub(l.term.deadline) > l.store.timeout/10 {
+		l.term = &term{deadline: deadline}
+		l.term.ctx, l.term.cancel = context.WithDeadline(context.Background(), deadline)
+	}
+	return l.term
+}
+
 // batch is the calls of one round trip.
 type batch struct {
-	deadline time.Time
+	*term
 	size     int
 	parcels  []*parcel
 	requests []*request
@@ -75,10 +92,11 @@ func (l *lane) submit(ctx context.Context, size int, join func(*batch)) error {
 	staysToTheEnd := !hasDeadline || !ownDeadline.Before(deadline)
 
 	l.mu.Lock()
+	term := l.termFor(deadline)
 	if l.flights == 0 && staysToTheEnd {
 		l.flights++
 		l.mu.Unlock()
-		b := batch{deadline: deadline, size: size}
+		b := batch{term: term, size: size}
 		join(&b)
 		l.fly(&b)
 		if next := l.land(); next != nil {
@@ -90,7 +108,7 @@ func (l *lane) submit(ctx context.Context, size int, join func(*batch)) error {
 		l.mu.Unlock()
 		return errBacklog
 	}
-	b := l.openBatch(deadline)
+	b := l.openBatch(term)
 	join(b)
 	b.size, l.waiting = b.size+size, l.waiting+size
 	next := l.depart()
@@ -111,14 +129,14 @@ func (l *lane) submit(ctx context.Context, size int, join func(*batch)) error {
 	}
 }
 
-// openBatch returns a queued batch with room, whose deadline is at most a tenth of the timeout early.
-func (l *lane) openBatch(deadline time.Time) *batch {
+// openBatch returns a queued batch of that term with room.
+func (l *lane) openBatch(term *term) *batch {
 	if n := len(l.queue); n > 0 {
-		if b := l.queue[n-1]; b.size < batchOps && deadline.Sub(b.deadline) < l.store.timeout/10 {
+		if b := l.queue[n-1]; b.size < batchOps && b.term == term {
 			return b
 		}
 	}
-	b := &batch{deadline: deadline, done: make(chan struct{})}
+	b := &batch{term: term, done: make(chan struct{})}
 	l.queue = append(l.queue, b)
 	return b
 }
@@ -163,7 +181,7 @@ func (l *lane) fly(b *batch) {
 		fail(b.requests, errTimeout)
 		return
 	}
-	err := l.store.send(l.link, b.deadline, b.requests)
+	err := l.store.send(b.ctx, l.link, b.requests)
 	l.store.calls.Add(int64(b.size))
 	l.store.observe(started, err)
 	if (err == nil || isOutage(err)) && l.count(err) {

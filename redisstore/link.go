@@ -82,10 +82,8 @@ const maxTries = 5
 
 // send runs the requests, and returns an error if none succeeded. A request is
 // sent again only if the server said that it did not run.
-func (s *Store) send(over link, deadline time.Time, requests []*request) error {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	s.sendWithin(ctx, over, requests)
+func (s *Store) send(ctx context.Context, over link, requests []*request) error {
+	s.keepSending(ctx, over, requests)
 	for _, r := range requests {
 		if r.err == nil {
 			return nil
@@ -94,7 +92,14 @@ func (s *Store) send(over link, deadline time.Time, requests []*request) error {
 	return requests[0].err
 }
 
-func (s *Store) sendWithin(ctx context.Context, over link, pending []*request) {
+// sendAside sends a request of the store's own, past the lane's queue and breaker.
+func (s *Store) sendAside(l *lane, timeout time.Duration, r *request) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return s.send(ctx, l.link, []*request{r})
+}
+
+func (s *Store) keepSending(ctx context.Context, over link, pending []*request) {
 	for try := 1; len(pending) > 0 && try <= maxTries; try++ {
 		over.roundTrip(ctx, pending)
 		var again []*request

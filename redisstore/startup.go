@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -67,10 +66,8 @@ func (s *Store) warnOfEviction(l *lane) {
 
 // info returns a section of INFO, or nothing if the server will not say.
 func (s *Store) info(l *lane, section string) map[string]string {
-	ctx, cancel := context.WithTimeout(context.Background(), startupTimeout)
-	defer cancel()
 	r := &request{args: []any{"info", section}}
-	l.link.roundTrip(ctx, []*request{r})
+	_ = s.sendAside(l, startupTimeout, r) // leaves no reply
 	text, _ := r.reply.(string)
 	fields := map[string]string{}
 	for line := range strings.FieldsSeq(text) {

@@ -56,6 +56,10 @@ func (s *Store) watch(ctx context.Context) {
 
 // look probes one server, so that its breaker is right even with no traffic.
 func (s *Store) look(l *lane, partition int) {
+	if l.fault() != nil {
+		// Connecting takes several round trips, which a distant server may never fit into the timeout.
+		_ = s.sendAside(l, startupTimeout, &request{args: []any{"ping"}})
+	}
 	if err := s.probe(l, partition, s.timeout); err != nil {
 		if l.count(err) {
 			s.tripped(l, err)
@@ -101,7 +105,7 @@ func (s *Store) probe(l *lane, partition int, timeout time.Duration) error {
 	return s.tryOps(l, partition, timeout, &store.Op{Op: algo.Op{Limit: probeLimit, Cost: 1}})
 }
 
-// tryOps sends ops on throwaway keys, past the lane's queue and breaker.
+// tryOps sends ops on throwaway keys.
 func (s *Store) tryOps(l *lane, partition int, timeout time.Duration, ops ...*store.Op) error {
 	keys := make([]address, len(ops))
 	for i, op := range ops {
@@ -110,7 +114,7 @@ func (s *Store) tryOps(l *lane, partition int, timeout time.Duration, ops ...*st
 	var p parcel
 	p.add(ops, keys)
 	p.seal(s)
-	return s.send(l.link, time.Now().Add(timeout), []*request{&p.request})
+	return s.sendAside(l, timeout, &p.request)
 }
 
 // lanes returns each lane in use, with one of its partitions.

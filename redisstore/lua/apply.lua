@@ -19,8 +19,8 @@ for i = 2, #ARGV do
   }
 end
 
--- By key: its stored value, its state, the last op to change it, and what the present call wants of it.
-local values, states, changed, wanted = call('MGET', unpack(KEYS)), {}, {}, {}
+-- By key: its state, the last op to change it, and what the present call wants of it.
+local states, changed, wanted = {}, {}, {}
 
 -- Returns a key's state, or nil if it holds someone else's data.
 local function load(op, k)
