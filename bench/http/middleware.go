@@ -24,7 +24,7 @@ const (
 )
 
 func compareMiddleware() error {
-	fmt.Println("| Middleware | Cores | httprate, ns | One limiter, ns | Rules file, ns | Target |\n|---|---|---|---|---|---|")
+	fmt.Println("| Middleware | Addresses | Cores | httprate, ns | One limiter, ns | Rules file, ns | Target |\n|---|---|---|---|---|---|---|")
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, clients := range []int{1, 10_000} {
 		for _, scenario := range []struct {
@@ -45,7 +45,7 @@ func compareMiddleware() error {
 				if err != nil {
 					return err
 				}
-				fmt.Printf("| %s, %d addresses | %d | %.0f | %.0f (%.1f×) | %.0f (%.1f×) | 2× |\n",
+				fmt.Printf("| %s | %d | %d | %.0f | %.0f (%.1f×) | %.0f (%.1f×) | 2× |\n",
 					scenario.name, clients, cores, 1e9/rates[0], 1e9/rates[1], ratios[1], 1e9/rates[2], ratios[2])
 			}
 		}

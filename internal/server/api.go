@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/tidegate/tidegate/internal/reply"
 	"github.com/tidegate/tidegate/internal/store"
@@ -69,45 +68,3 @@ func (a *API) ask(w http.ResponseWriter, r *http.Request, decide func(context.Co
 	a.Headers.Set(w.Header(), d)
 	WriteJSON(w, d.Outcome.HTTPStatus(), &c.answer)
 }
-
-// answer is the JSON form of a [policy.Decision].
-type answer struct {
-	Allowed      bool          `json:"allowed"`
-	Degraded     bool          `json:"degraded"`
-	RetryAfterMS int64         `json:"retry_after_ms"`
-	Limits       []limitStatus `json:"limits"`
-	// Unenforced names the rules that apply but need to see the response, which a check cannot.
-	Unenforced []string `json:"unenforced,omitzero"`
-	// Ticket is for /v1/settle and Slot for /v1/release.
-	Ticket string `json:"ticket,omitzero"`
-	Slot   string `json:"slot,omitzero"`
-}
-
-type limitStatus struct {
-	Name         string `json:"name"`
-	Limit        int64  `json:"limit"`
-	Remaining    int64  `json:"remaining"`
-	ResetAfterMS int64  `json:"reset_after_ms"`
-	// Reason is why this limit refused, if it did.
-	Reason string `json:"reason,omitzero"`
-}
-
-func (a *answer) describe(d *policy.Decision) {
-	a.Allowed, a.Degraded, a.RetryAfterMS, a.Limits = d.Allowed(), d.Degraded, milliseconds(d.RetryAfter), a.Limits[:0]
-	for i := range d.Limits {
-		if s := &d.Limits[i]; !s.Shadow {
-			a.Limits = append(a.Limits, limitStatus{s.Rule.Name, s.Limit, s.Remaining, milliseconds(s.ResetAfter), s.Reason.String()})
-		}
-	}
-}
-
-func needingDone(d *policy.Decision) (names []string) {
-	for i := range d.Limits {
-		if s := &d.Limits[i]; s.Rule.NeedsDone && !s.Shadow {
-			names = append(names, s.Rule.Name)
-		}
-	}
-	return names
-}
-
-func milliseconds(d time.Duration) int64 { return reply.RoundUp(d, time.Millisecond) }

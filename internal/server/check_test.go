@@ -102,7 +102,7 @@ func TestBadChecksAreExplainedAndChargeNothing(t *testing.T) {
 		`{} {}`:                          "malformed JSON at byte 3",
 		`{"attributes": {"a": 1,}}`:      "malformed JSON",
 		"{\"attributes\":{\"\xff\": 1}}": "invalid UTF-8",
-		`{"attrs": {}}`:              `unknown field "attrs"`,
+		`{"attrs": {}}`:                  `unknown field "attrs"`,
 		`{"cost": 1, "cost": 0}`:         `"cost" is given twice`,
 		`{"attributes": {"a":1, "a":2}}`: `"attributes.a" is given twice`,
 		`{"attributes": []}`:             `"attributes": must be an object`,

@@ -84,7 +84,9 @@ func WriteJSON(w http.ResponseWriter, status int, v any) {
 	buf := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buf)
 	buf.Reset()
-	if err := json.MarshalWrite(buf, v); err != nil {
+	if a, ok := v.(*answer); ok && a.isPlain() {
+		buf.Write(a.appendPlain(buf.AvailableBuffer()))
+	} else if err := json.MarshalWrite(buf, v); err != nil {
 		reply.Problem(w, http.StatusInternalServerError, err.Error())
 		return
 	}

@@ -1,0 +1,77 @@
+package server
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// answer is the JSON form of a [policy.Decision].
+type answer struct {
+	Allowed      bool          `json:"allowed"`
+	Degraded     bool          `json:"degraded"`
+	RetryAfterMS int64         `json:"retry_after_ms"`
+	Limits       []limitStatus `json:"limits"`
+	// Unenforced names the rules that apply but need to see the response, which a check cannot.
+	Unenforced []string `json:"unenforced,omitzero"`
+	// Ticket is for /v1/settle and Slot for /v1/release.
+	Ticket string `json:"ticket,omitzero"`
+	Slot   string `json:"slot,omitzero"`
+}
+
+type limitStatus struct {
+	Name         string `json:"name"`
+	Limit        int64  `json:"limit"`
+	Remaining    int64  `json:"remaining"`
+	ResetAfterMS int64  `json:"reset_after_ms"`
+	// Reason is why this limit refused, if it did.
+	Reason string `json:"reason,omitzero"`
+}
+
+func (a *answer) describe(d *policy.Decision) {
+	a.Allowed, a.Degraded, a.RetryAfterMS, a.Limits = d.Allowed(), d.Degraded, milliseconds(d.RetryAfter), a.Limits[:0]
+	for i := range d.Limits {
+		if s := &d.Limits[i]; !s.Shadow {
+			a.Limits = append(a.Limits, limitStatus{s.Rule.Name, s.Limit, s.Remaining, milliseconds(s.ResetAfter), s.Reason.String()})
+		}
+	}
+}
+
+func needingDone(d *policy.Decision) (names []string) {
+	for i := range d.Limits {
+		if s := &d.Limits[i]; s.Rule.NeedsDone && !s.Shadow {
+			names = append(names, s.Rule.Name)
+		}
+	}
+	return names
+}
+
+func milliseconds(d time.Duration) int64 { return reply.RoundUp(d, time.Millisecond) }
+
+// isPlain reports whether the answer has only the fields that appendPlain writes.
+func (a *answer) isPlain() bool { return a.Unenforced == nil && a.Ticket == "" && a.Slot == "" }
+
+// appendPlain encodes the usual answer without reflection, which would cost as much as the
+// decision. Rules' names and reasons need no escaping.
+func (a *answer) appendPlain(b []byte) []byte {
+	b = strconv.AppendBool(append(b, `{"allowed":`...), a.Allowed)
+	b = strconv.AppendBool(append(b, `,"degraded":`...), a.Degraded)
+	b = strconv.AppendInt(append(b, `,"retry_after_ms":`...), a.RetryAfterMS, 10)
+	b = append(b, `,"limits":[`...)
+	for i, l := range a.Limits {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(append(b, `{"name":"`...), l.Name...)
+		b = strconv.AppendInt(append(b, `","limit":`...), l.Limit, 10)
+		b = strconv.AppendInt(append(b, `,"remaining":`...), l.Remaining, 10)
+		b = strconv.AppendInt(append(b, `,"reset_after_ms":`...), l.ResetAfterMS, 10)
+		if l.Reason != "" {
+			b = append(append(append(b, `,"reason":"`...), l.Reason...), '"')
+		}
+		b = append(b, '}')
+	}
+	return append(b, "]}"...)
+}
