@@ -40,6 +40,8 @@ type Rule struct {
 	// Concurrency is the most requests in flight on this node, or the ceiling of an adaptive
 	// limit, and FleetConcurrency the most on all nodes. They are 0 if there is no such limit.
 	Concurrency, FleetConcurrency int
+	// Adaptive says that its concurrency or its rate adapts, and Breaker that it has one.
+	Adaptive, Breaker bool
 	// NeedsDone says that the rule works only if [Decision.Done] is called when the response ends,
 	// and NeedsStatus that Done must be told the response's status too. A front end that cannot do
 	// that should say so through [Policy.Require].
@@ -78,6 +80,7 @@ func describe(spec *rules.Rule, shadow bool) *Rule {
 		Name: spec.Name, Line: spec.Line, Match: spec.Match.String(), Shadow: shadow || spec.Shadow,
 		Cost: spec.Cost, CostName: spec.CostName, MaxWait: spec.Queue.Wait,
 		Concurrency: spec.Concurrency.Max, FleetConcurrency: spec.FleetConcurrency,
+		Adaptive: spec.Concurrency.Adaptive || spec.AdaptiveRate != nil, Breaker: spec.Breaker != nil,
 		NeedsDone:   spec.RefundOn != nil || spec.Guards(),
 		NeedsStatus: spec.RefundOn != nil || spec.Breaker != nil,
 		Fallback:    (*Fallback)(spec.Fallback),
