@@ -21,8 +21,13 @@ func (s *Scope[T]) HasBans() bool { return s.bans.Load() > 0 }
 
 // Find returns a key's ban and override, whether or not they are still in force.
 func (s *Scope[T]) Find(key string) (ban, override *Entry[T]) {
-	if t := s.table.Load(); t != nil {
-		t.with(fingerprint(key), func(e *Entry[T]) {
+	t := s.table.Load()
+	if t == nil {
+		return nil, nil
+	}
+	hash := fingerprint(key)
+	if word, mask := t.mark(hash); word.Load()&mask == mask {
+		t.with(hash, func(e *Entry[T]) {
 			switch {
 			case !e.isFor(key):
 			case e.Kind == Ban:
@@ -80,9 +85,10 @@ func (s *Scope[T]) alike(fingerprint uint32) (n int) {
 // table finds entries by fingerprint, with open addressing. Any number of readers may run beside
 // one writer. A removed entry leaves its fingerprint behind, so that searches go on past it.
 //
-// The fingerprints lie apart from the entries: most keys have no record, and learn so from one
-// read of a small array.
+// Most keys have no record. They learn so from one word of a Bloom filter, which is small enough
+// to stay in the processor's cache.
 type table[T any] struct {
+	filter       []atomic.Uint64
 	fingerprints []atomic.Uint32
 	entries      []atomic.Pointer[Entry[T]]
 	multiplier   uint32 // secret, so that nobody can choose keys that pile up
@@ -94,6 +100,7 @@ type table[T any] struct {
 func newTable[T any](n int) *table[T] {
 	size := bits.Len(uint(5*n/2 + 15))
 	return &table[T]{
+		filter:       make([]atomic.Uint64, 1<<size/16),
 		fingerprints: make([]atomic.Uint32, 1<<size),
 		entries:      make([]atomic.Pointer[Entry[T]], 1<<size),
 		multiplier:   rand.Uint32() | 1,
@@ -102,6 +109,11 @@ func newTable[T any](n int) *table[T] {
 }
 
 func (t *table[T]) full() bool { return 2*t.used >= len(t.entries) }
+
+// mark returns a fingerprint's word of the filter, and its bits in that word.
+func (t *table[T]) mark(fingerprint uint32) (word *atomic.Uint64, mask uint64) {
+	return &t.filter[fingerprint*t.multiplier>>t.shift/16], 1<<(fingerprint&63) | 1<<(fingerprint>>6&63) | 1<<(fingerprint>>12&63)
+}
 
 // with yields the entries that have a fingerprint, and returns the free slot that follows them.
 func (t *table[T]) with(fingerprint uint32, yield func(*Entry[T])) (free int) {
@@ -121,5 +133,7 @@ func (t *table[T]) add(e *Entry[T]) {
 	e.slot = t.with(e.fingerprint, func(*Entry[T]) {})
 	t.entries[e.slot].Store(e)
 	t.fingerprints[e.slot].Store(e.fingerprint)
+	word, mask := t.mark(e.fingerprint)
+	word.Or(mask)
 	t.used++
 }
