@@ -3,6 +3,8 @@ package tidegate
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/engine"
@@ -33,7 +35,7 @@ type GroupDecision struct {
 
 // Allow makes every charge if all fit now.
 func (g Group) Allow(ctx context.Context) (GroupDecision, error) {
-	return g.decide(func(b *engine.Batch) error { return b.Do(ctx) })
+	return g.decideObserved(func(b *engine.Batch) error { return b.Do(ctx) })
 }
 
 // Peek reports what Allow would decide, and charges nothing.
@@ -59,16 +61,19 @@ func (g Group) Wait(ctx context.Context) (GroupDecision, error) {
 		}
 		return b.Wait(ctx)
 	})
-	if err == nil && !d.Allowed {
-		err = ErrNoTurn
+	if err != nil {
+		return d, err
 	}
-	return d, err
+	if g.tell(d.Decision, 0); !d.Allowed {
+		return d, ErrNoTurn
+	}
+	return d, nil
 }
 
 // Reserve is Allow with costs that are estimates.
 func (g Group) Reserve(ctx context.Context) (*Reservation, error) {
 	r := &Reservation{tickets: make([]engine.Ticket, len(g))}
-	d, err := g.decide(func(b *engine.Batch) error {
+	d, err := g.decideObserved(func(b *engine.Batch) error {
 		err := b.Do(ctx)
 		for i, c := range b.Charges {
 			r.tickets[i] = c.Ticket()
@@ -127,4 +132,25 @@ func (g Group) decide(run func(*engine.Batch) error) (GroupDecision, error) {
 		}
 	}
 	return d, nil
+}
+
+// decideObserved is decide, timed for any observers.
+func (g Group) decideObserved(run func(*engine.Batch) error) (GroupDecision, error) {
+	if !slices.ContainsFunc(g, func(c Charge) bool { return c.Limiter.options.observe != nil }) {
+		return g.decide(run)
+	}
+	began := time.Now()
+	d, err := g.decide(run)
+	if err == nil {
+		g.tell(d.Decision, time.Since(began))
+	}
+	return d, err
+}
+
+func (g Group) tell(d Decision, took time.Duration) {
+	for _, c := range g {
+		if o := &c.Limiter.options; o.observe != nil {
+			o.observe(o.Name, d, took)
+		}
+	}
 }

@@ -41,7 +41,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 
 // AllowN charges cost to key if it fits now.
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Decision, error) {
-	if m := l.meter.Load(); m.CanTake(cost) {
+	if m := l.meter.Load(); m.CanTake(cost) && l.options.observe == nil {
 		v := m.Take(key, cost)
 		return Decision{Allowed: !v.Refused(), Standing: Standing(v)}, nil
 	}

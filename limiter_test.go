@@ -2,6 +2,7 @@ package tidegate_test
 
 import (
 	"errors"
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -178,6 +179,19 @@ func TestSettleCorrectsAnEstimateOnce(t *testing.T) {
 		passes(t, lim, "a", 10)
 		settle(late, 1000, 9990)
 	})
+}
+
+func TestAnObserverHearsEveryDecisionButAPeek(t *testing.T) {
+	var heard string
+	lim := newLimiter(t, limit{Count: 2, Per: time.Hour}, tidegate.WithName("api"),
+		tidegate.WithObserver(func(name string, d tidegate.Decision, _ time.Duration) {
+			heard += fmt.Sprint(name, " ", d.Allowed, ", ")
+		}))
+	must(lim.Wait(t.Context(), "a"))
+	must(lim.Peek(t.Context(), "a"))
+	must(lim.Reserve(t.Context(), "a", 1))
+	must(lim.Allow(t.Context(), "a"))
+	expect(t, "heard", heard, "api true, api true, api false, ")
 }
 
 func TestAllowDoesNotAllocate(t *testing.T) {

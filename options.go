@@ -29,6 +29,7 @@ type options struct {
 	engine.Options
 	maxWait time.Duration
 	shard   func(key string) string
+	observe func(name string, d Decision, took time.Duration)
 }
 
 // WithName names the limit. In a store, limiters with one name share their state.
@@ -54,3 +55,11 @@ func WithMaxWaiters(n int) Option { return func(o *options) { o.MaxWaiters = n }
 // one tenant. A [Group] whose keys have one shard is a single atomic step
 // there. By default a key is its own shard.
 func WithShard(shard func(key string) string) Option { return func(o *options) { o.shard = shard } }
+
+// WithObserver has observe told of each decision but those of Peek, with the
+// limiter's name and how long deciding took, or 0 for Wait. In a [Group], each
+// limiter's observer hears the group's decision. It runs on the caller's
+// goroutine, so it must be quick. Package metrics has one.
+func WithObserver(observe func(name string, d Decision, took time.Duration)) Option {
+	return func(o *options) { o.observe = observe }
+}
