@@ -2,13 +2,11 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -46,7 +44,7 @@ func (cs *connections) admit(socket net.Conn) *conn {
 		delete(cs.open, slowest)
 		slowest.Conn.Close()
 	}
-	c := &conn{Conn: socket, set: cs}
+	c := &conn{Conn: socket, set: cs, opened: time.Now()}
 	c.startWaiting()
 	cs.open[c] = struct{}{}
 	return c
@@ -120,47 +118,4 @@ func (l boundedListener) Accept() (net.Conn, error) {
 		}
 		socket.Close()
 	}
-}
-
-// conn is a client's connection. A write that the client does not take in time fails.
-type conn struct {
-	net.Conn
-	set *connections
-	// waitingSince is when we began to wait for the client, or 0 while it waits for us.
-	waitingSince atomic.Int64
-}
-
-// ownConn finds our connection beneath the one that net/http reports.
-func ownConn(c net.Conn) *conn {
-	if secure, ok := c.(*tls.Conn); ok {
-		c = secure.NetConn()
-	}
-	return c.(*conn)
-}
-
-func (c *conn) startWaiting() { c.waitingSince.Store(time.Now().UnixNano()) }
-func (c *conn) stopWaiting()  { c.waitingSince.Store(0) }
-
-func (c *conn) Write(p []byte) (int, error) {
-	now := time.Now()
-	if err := c.SetWriteDeadline(now.Add(stallTimeout)); err != nil {
-		return 0, err
-	}
-	if c.waitingSince.CompareAndSwap(0, now.UnixNano()) {
-		defer c.waitingSince.CompareAndSwap(now.UnixNano(), 0)
-	}
-	return c.Conn.Write(p)
-}
-
-// CloseWrite lets net/http deliver an early answer before it hangs up, and a tunnel half-close.
-func (c *conn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return c.Close()
-}
-
-func (c *conn) Close() error {
-	c.set.remove(c)
-	return c.Conn.Close()
 }
