@@ -100,6 +100,16 @@ func (r *request) resolve() {
 	}
 }
 
+// tidyPath spares the policy the respelling of a path, where it would read the result the same.
+func (r *request) tidyPath() {
+	path, literal := (&attr.Values{Path: r.target}).Paths()
+	if path != r.target && literal == "" {
+		if again, literal := (&attr.Values{Path: path}).Paths(); again == path && literal == "" {
+			r.target = path
+		}
+	}
+}
+
 // translator turns requests into the policy's, reusing its memory.
 type translator struct {
 	policy.Request

@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"strings"
-
 	"github.com/tidegate/tidegate/internal/replay/spool"
 )
 
@@ -88,10 +86,11 @@ func (c *census) addToTables(top int) {
 const maxAmount = 1 << 61
 
 // first returns the first client with a key, which is added to table if there is none.
-func (c *census) first(t *table, key string) int {
-	i, found := c.index[key]
+func (c *census) first(t *table, text []byte) int {
+	i, found := c.index[string(text)]
 	if !found {
-		i, key = len(c.clients), strings.Clone(key)
+		key := string(text)
+		i = len(c.clients)
 		c.index[key], c.clients = i, append(c.clients, client{Client: Client{Key: key}, table: t})
 	}
 	return i

@@ -34,14 +34,37 @@ const parts = 128
 // figures over all clients are exact with only a small share of the clients in memory at once.
 type journal struct {
 	file   *spool.File
-	seed   maphash.Seed
 	tables []*table
-	parts  [parts]part
+
+	// One page is filled while another core files the other.
+	page, spare *entries
+	filing      sync.WaitGroup
+	filer       *filer
+}
+
+// filer puts entries in their parts.
+type filer struct {
+	seed  maphash.Seed
+	parts [parts]part
 
 	// One request's entries mostly share a key, which then is hashed, written and looked up once.
 	lastKey  []byte
 	lastPart *part
 }
+
+// entries wait to be filed. Their keys lie end to end.
+type entries struct {
+	list []entry
+	keys []byte
+}
+
+type entry struct {
+	table, keyLength int32
+	marks            mark
+	time, amount     int64
+}
+
+const pageEntries = 8192
 
 type part struct {
 	*spool.List
@@ -50,9 +73,9 @@ type part struct {
 }
 
 func newJournal(file *spool.File) *journal {
-	j := &journal{file: file, seed: maphash.MakeSeed()}
-	for i := range j.parts {
-		j.parts[i].List = file.NewList()
+	j := &journal{file: file, page: new(entries), spare: new(entries), filer: &filer{seed: maphash.MakeSeed()}}
+	for i := range parts {
+		j.filer.parts[i].List = file.NewList()
 	}
 	return j
 }
@@ -66,19 +89,46 @@ func (j *journal) newTable(g gauge) *table {
 
 // write adds an entry. Amount is what the table's gauge measures: a cost or a duration.
 func (j *journal) write(t *table, key []byte, marks mark, time, amount int64) {
-	t.count(marks)
+	p := j.page
+	p.list = append(p.list, entry{int32(t.id), int32(len(key)), marks, time, amount})
+	if p.keys = append(p.keys, key...); len(p.list) == pageEntries || len(p.keys) > runBytes {
+		j.turnPage()
+	}
+}
+
+func (j *journal) turnPage() {
+	j.filing.Wait()
+	full := j.page
+	j.page, j.spare = j.spare, full
+	j.filing.Go(func() {
+		keys := full.keys
+		for _, e := range full.list {
+			j.filer.file(j.tables[e.table], keys[:e.keyLength], e.marks, e.time, e.amount)
+			keys = keys[e.keyLength:]
+		}
+		full.list, full.keys = full.list[:0], full.keys[:0]
+	})
+}
+
+// close files all that was written.
+func (j *journal) close() {
+	j.turnPage()
+	j.filing.Wait()
+}
+
+func (f *filer) file(t *table, key []byte, marks mark, time, amount int64) {
 	if marks&arrived != 0 && amount > 0 && t.gauge != nil {
 		marks |= measured
 	}
-	p := j.lastPart
+	p := f.lastPart
 	switch {
 	case len(key) == 0:
-		if p = &j.parts[t.id%parts]; !p.keyless {
+		if p = &f.parts[t.id%parts]; !p.keyless {
 			p.keyless, marks = true, marks|keyed
 		}
-	case !bytes.Equal(key, j.lastKey) || p.keyless:
-		p = &j.parts[maphash.Bytes(j.seed, key)%parts]
-		j.lastKey, j.lastPart = append(j.lastKey[:0], key...), p
+	case !bytes.Equal(key, f.lastKey) || p.keyless:
+		p = &f.parts[maphash.Bytes(f.seed, key)%parts]
+		f.lastKey, f.lastPart = append(f.lastKey[:0], key...), p
 		p.keyless, marks = false, marks|keyed
 	}
 	if marks&measured != 0 && time != p.time {
@@ -108,7 +158,7 @@ func (j *journal) addUp(ctx context.Context, top int, progress *report.Progress)
 			census := newCensus(j)
 			for i := taken.Add(1) - 1; i < parts && ctx.Err() == nil; i = taken.Add(1) - 1 {
 				progress.Show("Adding up", i, parts)
-				census.take(j.parts[i].Read())
+				census.take(j.filer.parts[i].Read())
 				tables.Lock()
 				census.addToTables(top)
 				tables.Unlock()

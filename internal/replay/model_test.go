@@ -190,7 +190,7 @@ func TestTotalsEqualAnExactModel(t *testing.T) {
 		}
 		var overTime Counts
 		for _, s := range got.Timeline.Steps {
-			overTime = Counts{overTime.Requests + s.Requests, overTime.Allowed + s.Allowed, overTime.Refused + s.Refused, overTime.Delayed + s.Delayed}
+			overTime = overTime.plus(s)
 		}
 		wantCounts(t, "over time", overTime, want)
 	}

@@ -158,7 +158,7 @@ func (s *sorter) inOrder(yield func([]request) bool) {
 			if !run.cursor.More() {
 				return // the file has failed, and says so
 			}
-			run.read(&requests[n], len(s.wanted.others))
+			run.read(&requests[n], s.wanted)
 			if !run.cursor.More() {
 				runs.pop()
 			} else if gap := run.cursor.Int(); gap > 0 {
@@ -172,13 +172,15 @@ func (s *sorter) inOrder(yield func([]request) bool) {
 	}
 }
 
-func (run *run) read(r *request, others int) {
+func (run *run) read(r *request, wanted *attributes) {
 	c := run.cursor
 	r.time, r.duration = run.next, time.Duration(c.Int())
-	r.peer, r.method, r.host, r.target = c.Text(), c.Text(), c.Text(), c.Text()
+	r.peer, r.method, r.host, r.target = string(c.Text()), string(c.Text()), string(c.Text()), string(c.Text())
 	r.others = r.others[:0]
-	for range others {
-		r.others = append(r.others, c.Text())
+	for range wanted.others {
+		r.others = append(r.others, string(c.Text()))
 	}
-	r.resolve()
+	if r.resolve(); !wanted.query {
+		r.tidyPath()
+	}
 }

@@ -73,9 +73,8 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	traffic := newTraffic(&sorter.summary, &wanted)
-	if err := decide(ctx, o.Progress, sorter, traffic, trials); err != nil {
-		return nil, err
-	}
+	decide(ctx, o.Progress, sorter, traffic, trials)
+	journal.close()
 	if err := errors.Join(journal.addUp(ctx, o.Top, o.Progress), file.Err()); err != nil {
 		return nil, err
 	}
@@ -121,7 +120,8 @@ func (r *meteredReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func decide(ctx context.Context, progress *report.Progress, s *sorter, traffic *traffic, trials []*trial) error {
+// decide stops early if ctx ends or the temporary file fails.
+func decide(ctx context.Context, progress *report.Progress, s *sorter, traffic *traffic, trials []*trial) {
 	for _, t := range trials {
 		t.begin(&s.summary, s.wanted)
 	}
@@ -151,5 +151,4 @@ func decide(ctx context.Context, progress *report.Progress, s *sorter, traffic *
 	for _, t := range trials {
 		t.finish()
 	}
-	return ctx.Err()
 }

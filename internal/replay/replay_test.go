@@ -58,6 +58,8 @@ func TestEveryKindOfRule(t *testing.T) {
 			slices.Concat(times(9, event("10.0.0.1", 0, `,"status":204`)), times(3, event("10.0.0.1", 1, `,"status":401`))), Counts{12, 11, 1, 0}, "10.0.0.1"},
 		{"ban", "rules: [{name: r, key: ip, limit: 1/s, ban: 1min}]",
 			[]string{event("10.0.0.1", 0, ""), event("10.0.0.1", 1, ""), event("10.0.0.1", 30_000, ""), event("10.0.0.1", 61_000, "")}, Counts{4, 2, 2, 0}, "10.0.0.1"},
+		{"respelled paths", "rules: [{name: r, match: {path: /a/**}, key: path, limit: 1/s}]",
+			[]string{common("::1", start, "/A//b"), common("::1", start, "/a/%62?c"), common("::1", start, "/a/%2562"), common("::1", start, "/a/../c")}, Counts{4, 3, 1, 0}, "/a/b"},
 		{"deny list", "deny: [10.0.0.2]\n" + fivePerMinute, []string{event("10.0.0.1", 0, ""), event("10.0.0.2", 0, "")}, Counts{2, 1, 1, 0}, "10.0.0.1"},
 		{"a breaker never opens", "rules: [{name: r, limit: 100/s, refund_on: 2xx, breaker: true}]", times(50, event("10.0.0.1", 0, `,"status":500`)), Counts{50, 50, 0, 0}, ""},
 	} {

@@ -53,6 +53,10 @@ func (c *Counts) count(m mark) {
 	c.Delayed += int64(m & delayed / delayed)
 }
 
+func (c Counts) plus(d Counts) Counts {
+	return Counts{c.Requests + d.Requests, c.Allowed + d.Allowed, c.Refused + d.Refused, c.Delayed + d.Delayed}
+}
+
 // Client is an address, or one of a rule's keys.
 type Client struct {
 	Key string `json:"client"`

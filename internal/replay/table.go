@@ -21,6 +21,7 @@ func (t *table) add(c *client, top int) {
 		return
 	}
 	t.clients++
+	t.Counts = t.plus(c.Counts)
 	t.top = rank(t.top, c.Client, top)
 	if c.Refused > 0 {
 		t.refusedClients++

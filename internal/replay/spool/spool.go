@@ -118,7 +118,7 @@ func (l *List) Read() *Cursor { return &Cursor{list: l} }
 type Cursor struct {
 	list   *List
 	chunks int
-	chunk  string
+	chunk  []byte
 	at     int
 	buffer []byte
 }
@@ -128,7 +128,7 @@ func (c *Cursor) More() bool { return c.at < len(c.chunk) || c.load() }
 
 func (c *Cursor) load() bool {
 	l := c.list
-	c.chunk, c.at = "", 0
+	c.chunk, c.at = nil, 0
 	switch {
 	case c.chunks < len(l.written):
 		e := l.written[c.chunks]
@@ -136,13 +136,13 @@ func (c *Cursor) load() bool {
 			c.buffer = make([]byte, e.length+e.length/8)
 		}
 		if _, err := l.file.file.ReadAt(c.buffer[:e.length], e.offset); l.file.ok(err) {
-			c.chunk = string(c.buffer[:e.length])
+			c.chunk = c.buffer[:e.length]
 		}
 	case c.chunks == len(l.written):
-		c.chunk, c.buffer = string(l.tail), nil
+		c.chunk, c.buffer = l.tail, nil
 	}
 	c.chunks++
-	return c.chunk != ""
+	return len(c.chunk) > 0
 }
 
 // Int reads a number.
@@ -157,8 +157,8 @@ func (c *Cursor) Int() int64 {
 	}
 }
 
-// Text reads a string. It shares memory with its neighbours, so clone it to keep it for long.
-func (c *Cursor) Text() string {
+// Text reads a string, which lasts until More is called.
+func (c *Cursor) Text() []byte {
 	n := int(c.Int())
 	c.at += n
 	return c.chunk[c.at-n : c.at]

@@ -33,7 +33,7 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 	for l, list := range lists {
 		i := 0
 		for c := list.Read(); c.More(); i++ {
-			if n, text := record(l, i); c.Int() != n || c.Text() != text {
+			if n, text := record(l, i); c.Int() != n || string(c.Text()) != text {
 				t.Fatalf("list %d, record %d differs", l, i)
 			}
 		}
