@@ -1,0 +1,66 @@
+package mask
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestShow(t *testing.T) {
+	for _, c := range []struct {
+		key    string
+		secret bool
+		text   string
+		hasRef bool
+	}{
+		{"acme|ann", false, "acme|ann", false},
+		{"", false, "", false},
+		{"Zoë", false, "Zoë", false},
+		{"a\tb\xff", false, `a\tb\xff`, true},
+		{"acme ", false, "acme ", true},
+		{"ref:0123456789abcdef", false, "ref:0123456789abcdef", true},
+		{strings.Repeat("x", 9000), false, strings.Repeat("x", 200) + "…", true},
+		{"hunter2", true, "****", true},
+		{"Bearer 0123456789abcdefghijWXYZ", true, "****WXYZ", true},
+		{"Basic YWRhbGF2ZWxhY2U6aHVudGVyMjIy", true, "****", true},
+		{"a-tenant-with-a-long-name|1234", true, "****", true},
+		{"@192.0.2.1", true, "@192.0.2.1", false},
+		{"@2001:db8::/64", true, "@2001:db8::/64", false},
+		{"@@192.0.2.1", true, "****", true},
+		{"@token=secret", true, "****", true},
+	} {
+		if got := NewBook().Show(c.key, c.secret); got.Text != c.text || (got.Ref != c.key) != c.hasRef {
+			t.Errorf("%.40q: got %+v, want %q", c.key, got, c.text)
+		}
+	}
+}
+
+func TestReferencesAreOneBooksOwnAndBounded(t *testing.T) {
+	book := NewBook()
+	ref := book.Show("hunter2", true).Ref
+	if _, known := NewBook().Resolve(ref); known || ref == NewBook().Show("hunter2", true).Ref {
+		t.Error("another book has the same reference")
+	}
+	for i := range 2000 {
+		book.Show(fmt.Sprintf("%16000d", i), true)
+		if _, known := book.Resolve(ref); known != (i < 1000) && (i < 500 || i > 1500) {
+			t.Fatalf("after %d keys of 16 kB, known is %v", i, known)
+		}
+	}
+}
+
+func FuzzShow(f *testing.F) {
+	f.Add("\x1b[2J\u202e\xff", false)
+	f.Add("ref:0123456789abcdef", true)
+	f.Fuzz(func(t *testing.T, key string, secret bool) {
+		book := NewBook()
+		shown := book.Show(key, secret)
+		if len(shown.Text) > 220 || strings.ContainsFunc(shown.Text+shown.Ref, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			t.Errorf("shown as %q", shown.Text)
+		}
+		if target, known := book.Resolve(shown.Ref); !known || target.Key != key {
+			t.Errorf("%q resolves to %q", shown.Ref, target.Key)
+		}
+	})
+}
