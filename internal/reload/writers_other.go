@@ -1,0 +1,5 @@
+//go:build !linux
+
+package reload
+
+func isOpenForWriting(string) bool { return false }
