@@ -104,7 +104,7 @@ var failurePolicies = map[string]tidegate.FailurePolicy{
 }
 
 // listenEnvoy adds the gRPC listener, and envoyproxy/ratelimit's routes to mux.
-func (n *node) listenEnvoy(mux *http.ServeMux) (err error) {
+func (n *node) listenEnvoy(mux *http.ServeMux, token *server.Token) (err error) {
 	f := &n.flags.envoy
 	if f.listen == "" {
 		return nil
@@ -118,6 +118,7 @@ func (n *node) listenEnvoy(mux *http.ServeMux) (err error) {
 	}
 	o := f.inherited.Service
 	o.Log, o.Observe, o.Store, o.OnStoreError, o.MaxKeys = n.log, n.observe, n.store, failure, n.flags.maxKeys
+	o.Shadow = o.Shadow || n.flags.shadow
 	o.Dir, o.MergeDomains, o.AllOrNone = f.dir, f.merge, f.allOrNone
 	if cmp.Or(n.flags.config, n.flags.limit) != "" {
 		o.Policy, o.Headers = n.policy, reply.Headers{XRateLimit: n.flags.xRateLimit}
@@ -134,6 +135,9 @@ func (n *node) listenEnvoy(mux *http.ServeMux) (err error) {
 		return err
 	}
 	grpc := f.inherited.GRPC
+	if token != nil {
+		grpc.Authorized = token.Accepts
+	}
 	if grpc.TLS, err = f.loadTLS(n.log); err != nil {
 		return err
 	}

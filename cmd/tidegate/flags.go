@@ -17,6 +17,9 @@ type nodeFlags struct {
 	config, limit       string
 	store               string
 	listen, adminListen string
+	adminToken          tokenFlags
+	shadow              bool
+	refusalLog          string
 	tlsCert, tlsKey     string
 	trustedProxies      []string
 	xRateLimit          bool
@@ -35,6 +38,8 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.store, "store", "", "Redis or Valkey `URL`, such as redis://127.0.0.1:6379, to share limits; in memory unless given")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`ADDR` to serve on")
 	flags.StringVar(&f.adminListen, "admin-listen", "", "`ADDR` for metrics and administration; off unless given")
+	f.adminToken.register(flags, "admin-token", "for --admin-listen, which needs one off loopback")
+	flags.BoolVar(&f.shadow, "shadow", false, "count and report what the rules would refuse, and let it pass")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `FILE` with the certificate chain, to serve HTTPS on --listen")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` with the key for --tls-cert")
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil, "`NETWORKS` whose forwarding headers count, besides the file's")
@@ -44,6 +49,7 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 25*time.Second, "how long requests may take to finish after SIGTERM")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "`LEVEL`: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "`FORMAT`: text or json")
+	flags.StringVar(&f.refusalLog, "refusal-log", "10/min", "`RATE` at which each rule's refusals are logged, or off")
 }
 
 func (f *nodeFlags) newLogger() (*slog.Logger, error) {

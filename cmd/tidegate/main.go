@@ -44,6 +44,7 @@ Every flag can also be set by the variable shown beside it. A flag wins over its
 		newServeCommand(),
 		newProxyCommand(),
 		newValidateCommand(),
+		newAdminCommand(),
 		newReplayCommand(),
 		newSimulateCommand(),
 		newVersionCommand(),

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/admin"
 	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/envoy"
 	"github.com/tidegate/tidegate/internal/heap"
@@ -25,10 +26,10 @@ type node struct {
 	log       *slog.Logger
 	store     tidegate.Store // nil if state is in memory
 	policy    *policy.Policy
-	envoy     *envoy.Service // nil without --grpc-listen
-	observe   func(*policy.Decision)
+	envoy     *envoy.Service         // nil without --grpc-listen
+	observe   func(*policy.Decision) // nil if nothing observes
 	listeners server.Listeners
-	admin     *http.ServeMux
+	admin     *admin.API  // nil without --admin-listen
 	closers   []io.Closer // closed last to first, once the listeners have drained
 }
 
@@ -39,26 +40,25 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 		return err
 	}
 	heap.SpaceOutCollections()
-	n := &node{flags: flags, log: log, admin: http.NewServeMux()}
+	n := &node{flags: flags, log: log}
 	n.listeners = server.Listeners{Log: log, DrainTimeout: flags.drainTimeout}
 	defer n.close()
 
-	metrics := server.NewMetrics()
-	n.observe = metrics.Observe
-	if err := n.openStore(); err != nil {
+	if err := n.startObserving(); err != nil {
 		return err
 	}
+	if err := n.openStore(n.storeObservers()...); err != nil {
+		return err
+	}
+	files := n.watchFiles()
 	if err := n.loadPolicy(policy.WithObserver(n.observe)); err != nil {
 		return err
 	}
 	if err := listen(n); err != nil {
 		return err
 	}
-	n.admin.HandleFunc("GET /healthz", server.Healthz)
-	n.admin.Handle("GET /metrics", metrics)
-	if flags.adminListen != "" {
-		n.listeners.Add("admin", flags.adminListen, server.NewHTTP(n.admin, server.HTTPOptions{Log: log}))
-	}
+	n.listenAdmin(files)
+	defer keepReloading(files)()
 	return n.listeners.Run(ctx)
 }
 
@@ -71,6 +71,9 @@ func (n *node) loadPolicy(opts ...policy.Option) (err error) {
 		opts = append(opts, policy.WithTrustedProxies(network))
 	}
 	opts = append(opts, policy.WithStore(n.store), policy.WithMaxKeys(n.flags.maxKeys))
+	if n.flags.shadow {
+		opts = append(opts, policy.WithShadow())
+	}
 	switch config, limit := n.flags.config, n.flags.limit; {
 	case config != "" && limit != "":
 		return errors.New("give --config or --limit, not both")

@@ -15,6 +15,7 @@ import (
 type serveFlags struct {
 	nodeFlags
 	forwardAuth bool
+	apiToken    tokenFlags
 }
 
 func newServeCommand() *cobra.Command {
@@ -37,11 +38,16 @@ func newServeCommand() *cobra.Command {
 	}
 	flags.register(cmd.Flags())
 	cmd.Flags().BoolVar(&flags.forwardAuth, "forward-auth", false, "also answer nginx, Caddy and Traefik; needs trusted proxies")
+	flags.apiToken.register(cmd.Flags(), "api-token", "that callers of the API and of gRPC must send")
 	flags.envoy.register(cmd.Flags())
 	return cmd
 }
 
 func (f *serveFlags) listenAPI(n *node) error {
+	token, err := f.apiToken.required()
+	if err != nil {
+		return err
+	}
 	n.reviewRules(func(rule *policy.Rule) {
 		if rule.NeedsDone {
 			n.log.Warn("/v1/check never sees the response, so it holds no slot, trips no breaker and refunds nothing; use /v1/acquire", "rule", rule.Name)
@@ -57,8 +63,8 @@ func (f *serveFlags) listenAPI(n *node) error {
 			return fmt.Errorf("--forward-auth: %w", err)
 		}
 	}
-	if err := n.listenEnvoy(mux); err != nil {
+	if err := n.listenEnvoy(mux, token); err != nil {
 		return err
 	}
-	return n.listenHTTP("api", mux, server.HTTPOptions{})
+	return n.listenHTTP("api", server.GuardAPI(mux, token), server.HTTPOptions{})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,7 +54,7 @@ func (s *Service) newDomain(name string, descriptors *tree.Domain) (*domain, err
 		l.rule = &policy.Rule{
 			Name: spec.Path, Line: spec.Line, Limit: tidegate.Limit(l.meter.Limit.Config),
 			Shadow: spec.Shadow || s.options.Shadow,
-			Secret: true, // nothing says which entries Envoy took from a header
+			Secret: !openEntries.MatchString(strings.TrimPrefix(spec.Path, name+"/")),
 		}
 	}
 	return d, nil

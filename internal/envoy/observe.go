@@ -1,8 +1,6 @@
 package envoy
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidegate/tidegate/policy"
@@ -27,11 +25,8 @@ func (s *Service) observe(c *call, refused bool, elapsed time.Duration) {
 			Shadow: m.Shadow || s.options.Shadow || m.over() && !refused,
 		}
 		status.SetKey(m.charge.Key)
-		if m.charge.Refused() {
-			status.Reason, status.RetryAfter = policy.OverLimit, m.reset
-		}
-		if m.charge.Unavailable() {
-			status.Reason = policy.StoreFailed
+		if status.Reason = reasonFor(m.charge); status.Refused() {
+			status.RetryAfter = m.reset
 		}
 		if d.Degraded = d.Degraded || status.Degraded; !status.Shadow {
 			d.Outcome, d.RetryAfter = max(d.Outcome, status.Reason.Outcome()), max(d.RetryAfter, status.RetryAfter)
@@ -39,17 +34,4 @@ func (s *Service) observe(c *call, refused bool, elapsed time.Duration) {
 		d.Limits = append(d.Limits, status)
 	}
 	s.options.Observe(d)
-}
-
-// Rules describes the limits in force from the directory, by name.
-func (s *Service) Rules() (rules []*policy.Rule) {
-	for _, d := range *s.domains.Load() {
-		for _, l := range d.limits {
-			if l.rule != nil {
-				rules = append(rules, l.rule)
-			}
-		}
-	}
-	slices.SortFunc(rules, func(a, b *policy.Rule) int { return strings.Compare(a.Name, b.Name) })
-	return rules
 }

@@ -69,6 +69,10 @@ func (f *forwardAuth) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.misconfigured(w, http.StatusForbidden, peer.String()+" is not a trusted proxy")
 		return
 	}
+	if isRebound(r) {
+		f.misconfigured(w, http.StatusForbidden, "Host is this port under a name other than localhost, as after DNS rebinding; a gateway that sends that must add a Via header")
+		return
+	}
 	h := r.Header
 	method, host, uri := h["X-Forwarded-Method"], h["X-Forwarded-Host"], h["X-Forwarded-Uri"]
 	if len(method) != 1 || len(host) > 1 || len(uri) != 1 || h[proxies.Header] == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -33,6 +34,13 @@ func (q *question) bound(ctx context.Context) (context.Context, context.CancelFu
 
 func (q *question) request() policy.Request {
 	return policy.Request{Attrs: q.Attributes, Cost: q.Cost.value, Free: q.Cost.given && q.Cost.value == 0, Costs: q.Costs}
+}
+
+// ReadRequest reads a body of the form that /v1/check takes. It fails as [ReadJSON] does.
+func ReadRequest(w http.ResponseWriter, r *http.Request) (policy.Request, bool) {
+	var q question
+	ok := ReadJSON(w, r, &q)
+	return q.request(), ok
 }
 
 // attributes is a JSON object of strings. A number or a boolean stands for its text, and null for none.

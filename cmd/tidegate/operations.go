@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/tidegate/tidegate/internal/admin"
+	"github.com/tidegate/tidegate/internal/mask"
+	"github.com/tidegate/tidegate/internal/refusals"
+	"github.com/tidegate/tidegate/internal/reload"
+	"github.com/tidegate/tidegate/internal/rules"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/metrics"
+	"github.com/tidegate/tidegate/policy"
+	"github.com/tidegate/tidegate/redisstore"
+)
+
+// startObserving sets up whatever is told of decisions. Without an admin listener nobody could
+// read metrics or the sketch, so there are none.
+func (n *node) startObserving() error {
+	keys := mask.NewBook()
+	if rate := n.flags.refusalLog; !strings.EqualFold(rate, "off") {
+		if err := n.logRefusals(rate, keys); err != nil {
+			return fmt.Errorf("--refusal-log: %w", err)
+		}
+	}
+	if n.flags.adminListen == "" {
+		return nil
+	}
+	token, err := n.flags.adminToken.required()
+	if err != nil {
+		return err
+	}
+	if err := admin.CheckAddress(n.flags.adminListen, token); err != nil {
+		return fmt.Errorf("--admin-listen: %w", err)
+	}
+	n.admin = &admin.API{Log: n.log, Version: version(), Token: token, Keys: keys, Metrics: metrics.New(), Refused: refusals.NewSketch()}
+	n.addObserver(n.admin.Metrics.Observe)
+	n.addObserver(n.admin.Refused.Observe)
+	return nil
+}
+
+func (n *node) logRefusals(text string, keys *mask.Book) error {
+	rate, err := rules.ParseRate(text)
+	if err != nil {
+		return err
+	}
+	log, err := refusals.NewLog(n.log, keys, rate.Count, rate.Per)
+	if err == nil {
+		n.closers = append(n.closers, log)
+		n.addObserver(log.Observe)
+	}
+	return err
+}
+
+func (n *node) addObserver(observe func(*policy.Decision)) {
+	earlier := n.observe
+	if n.observe = observe; earlier != nil {
+		n.observe = func(d *policy.Decision) { earlier(d); observe(d) }
+	}
+}
+
+func (n *node) storeObservers() []redisstore.Option {
+	if n.admin == nil {
+		return nil
+	}
+	return []redisstore.Option{redisstore.WithObserver(n.admin.Metrics.ObserveStore)}
+}
+
+// watchFiles notes how the files are now, so call it before they are first loaded.
+func (n *node) watchFiles() *reload.Watcher {
+	files := reload.New(n.log)
+	if path := n.flags.config; path != "" {
+		files.Add(path, func() error { return n.policy.ReloadFile(path) })
+	}
+	if dir := n.flags.envoy.dir; dir != "" {
+		files.Add(dir, func() error { return n.envoy.Reload() })
+	}
+	return files
+}
+
+// keepReloading reloads files when they change and on SIGHUP, until stop is called.
+func keepReloading(files *reload.Watcher) (stop func()) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	ctx, stop := context.WithCancel(context.Background())
+	go files.Run(ctx, hangups)
+	return stop
+}
+
+func (n *node) listenAdmin(files *reload.Watcher) {
+	if a := n.admin; a != nil {
+		a.Policy, a.Envoy, a.Files = n.policy, n.envoy, files
+		a.Store, _ = n.store.(*redisstore.Store)
+		n.listeners.Add("admin", n.flags.adminListen, server.NewHTTP(a.Handler(), server.HTTPOptions{Log: n.log}))
+	}
+}

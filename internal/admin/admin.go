@@ -1,0 +1,178 @@
+// Package admin is what answers on --admin-listen: the admin API, metrics and the dashboard.
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tidegate/tidegate/internal/envoy"
+	"github.com/tidegate/tidegate/internal/mask"
+	"github.com/tidegate/tidegate/internal/refusals"
+	"github.com/tidegate/tidegate/internal/reload"
+	"github.com/tidegate/tidegate/internal/reply"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/metrics"
+	"github.com/tidegate/tidegate/policy"
+	"github.com/tidegate/tidegate/redisstore"
+)
+
+// API administers one node. Fields may be nil only where they say so.
+type API struct {
+	Log     *slog.Logger
+	Version string
+	Token   *server.Token // nil on loopback only: see [CheckAddress]
+
+	Policy  *policy.Policy
+	Envoy   *envoy.Service    // nil without Envoy's protocol
+	Store   *redisstore.Store // nil if state is in memory
+	Files   *reload.Watcher
+	Metrics *metrics.Collector
+	Refused *refusals.Sketch
+	Keys    *mask.Book
+
+	started time.Time
+}
+
+// Handler returns every route of the admin listener. Call it once.
+func (a *API) Handler() http.Handler {
+	a.started = time.Now()
+	a.Metrics.WatchPolicy(a)
+	if a.Store != nil {
+		a.Metrics.WatchStore(a.Store)
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(a.Metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", server.Healthz)
+	for pattern, handler := range map[string]http.HandlerFunc{
+		"GET /metrics":              promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP,
+		"GET /v1/status":            get(a.status),
+		"GET /v1/rules":             get(a.rules),
+		"GET /v1/refused":           get(a.mostRefused),
+		"GET /v1/bans":              get(a.bans),
+		"GET /v1/overrides":         get(a.overrides),
+		"POST /v1/explain":          a.explain,
+		"POST /v1/keys/show":        post(a.show),
+		"POST /v1/keys/reset":       post(a.reset),
+		"POST /v1/bans":             post(a.ban),
+		"POST /v1/bans/remove":      post(a.unban),
+		"POST /v1/overrides":        post(a.setOverride),
+		"POST /v1/overrides/remove": post(a.clearOverride),
+		"POST /v1/reload":           a.reload,
+	} {
+		mux.Handle(pattern, a.guard(handler))
+	}
+	return mux
+}
+
+// CheckAddress refuses an address that other machines could reach, unless there is a token.
+func CheckAddress(addr string, token *server.Token) error {
+	host, _, err := net.SplitHostPort(addr)
+	ip, _ := netip.ParseAddr(host) // a name is no loopback address
+	if err == nil && token == nil && !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
+		return fmt.Errorf("%s is not a loopback address, so it needs --admin-token or --admin-token-file", addr)
+	}
+	return err
+}
+
+// guard keeps out other origins' pages and, by the token or else by Host, rebound ones.
+func (a *API) guard(next http.Handler) http.Handler {
+	var origins http.CrossOriginProtection
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+		asPost := *r // because the check lets every GET by
+		asPost.Method = http.MethodPost
+		switch {
+		case origins.Check(&asPost) != nil:
+			reply.Problem(w, http.StatusForbidden, "pages on other origins are not answered")
+		case a.Token == nil && !server.IsFixedHost(r.Host):
+			reply.Problem(w, http.StatusForbidden, "without --admin-token, Host must be localhost or an address")
+		case a.Token == nil || a.Token.Require(w, r):
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// listing is the query of a GET.
+type listing struct {
+	rule  string // empty for all
+	limit int
+}
+
+const (
+	defaultListed = 100
+	mostListed    = 10_000
+)
+
+func get[Answer any](list func(listing) Answer) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		l := listing{query.Get("rule"), defaultListed}
+		if query.Has("limit") {
+			var err error
+			if l.limit, err = strconv.Atoi(query.Get("limit")); err != nil || l.limit < 0 || l.limit > mostListed {
+				reply.Problem(w, http.StatusBadRequest, fmt.Sprintf("limit must be a number from 0 to %d", mostListed))
+				return
+			}
+		}
+		server.WriteJSON(w, http.StatusOK, list(l))
+	}
+}
+
+func post[Question, Answer any](do func(*http.Request, Question) (Answer, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var q Question
+		if server.ReadJSON(w, r, &q) {
+			answer, err := do(r, q)
+			respond(w, answer, err)
+		}
+	}
+}
+
+// fault is a caller's mistake that package policy has no error for.
+type fault struct {
+	status int
+	cause  string
+}
+
+func (f *fault) Error() string { return f.cause }
+
+func respond(w http.ResponseWriter, answer any, err error) {
+	own, isOwn := errors.AsType[*fault](err)
+	switch {
+	case err == nil:
+		server.WriteJSON(w, http.StatusOK, answer)
+	case isOwn:
+		reply.Problem(w, own.status, own.cause)
+	case errors.Is(err, policy.ErrUnknownRule):
+		reply.Problem(w, http.StatusNotFound, err.Error())
+	case errors.Is(err, policy.ErrStoreFailed):
+		reply.Problem(w, http.StatusServiceUnavailable, err.Error())
+	default:
+		reply.Error(w, err)
+	}
+}
+
+func milliseconds(d time.Duration) int64 { return reply.RoundUp(d, time.Millisecond) }
+
+// errorText is empty for no error.
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return strings.ToValidUTF8(err.Error(), "\uFFFD")
+}

@@ -1,0 +1,229 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidegate/tidegate/internal/mask"
+	"github.com/tidegate/tidegate/internal/report"
+	"github.com/tidegate/tidegate/internal/server"
+	"github.com/tidegate/tidegate/policy"
+)
+
+// KeyQuestion names a key under one rule or, where that is allowed, under none and so under all.
+type KeyQuestion struct {
+	Rule string `json:"rule,omitzero"`
+	// Key is a key, or a reference that this node gave for one.
+	Key string `json:"key"`
+}
+
+// Change confirms what was done to a key.
+type Change struct {
+	Scope Scope  `json:"scope"`
+	Rule  string `json:"rule"`
+	mask.Key
+}
+
+// Verdict is what a rule would say to a key's next request.
+type Verdict struct {
+	Plan string `json:"plan,omitzero"`
+	// Limit is empty if no rate limit applies, and then Remaining and ResetAfterMS mean nothing.
+	Limit        string `json:"limit,omitzero"`
+	Remaining    int64  `json:"remaining"`
+	ResetAfterMS int64  `json:"reset_after_ms"`
+	// Reason is empty if the request would pass.
+	Reason       string `json:"reason,omitzero"`
+	RetryAfterMS int64  `json:"retry_after_ms"`
+	Shadow       bool   `json:"shadow"`
+	// Degraded says that the store failed, so that the figures are not the fleet's.
+	Degraded bool `json:"degraded"`
+}
+
+func verdictOf(s *policy.Status) Verdict {
+	v := Verdict{s.Plan, "", s.Remaining, milliseconds(s.ResetAfter), s.Reason.String(), milliseconds(s.RetryAfter), s.Shadow, s.Degraded}
+	if s.Window != 0 {
+		v.Limit = report.Rate(s.Limit, s.Window)
+	}
+	return v
+}
+
+// Standings is a key's standing under each rule that was asked.
+type Standings struct {
+	Scope Scope      `json:"scope"`
+	Rules []Standing `json:"rules"`
+}
+
+// Standing is one key under one rule.
+type Standing struct {
+	Rule string `json:"rule"`
+	mask.Key
+	// Verdicts has one for no plan and one for each plan, unless an override settles which applies.
+	Verdicts []Verdict `json:"verdicts"`
+	Ban      *Ban      `json:"ban,omitzero"`
+	Override *Override `json:"override,omitzero"`
+}
+
+// Explanation is what would become of a request, by each of the file's rules.
+type Explanation struct {
+	Outcome string            `json:"outcome"`
+	Rules   []RuleExplanation `json:"rules"`
+}
+
+// RuleExplanation has a key and a verdict if the rule applies.
+type RuleExplanation struct {
+	Rule string `json:"rule"`
+	Why  string `json:"why"`
+	*mask.Key
+	Verdict *Verdict `json:"verdict,omitzero"`
+}
+
+func (a *API) explain(w http.ResponseWriter, r *http.Request) {
+	req, ok := server.ReadRequest(w, r)
+	if !ok {
+		return
+	}
+	found, err := a.Policy.Explain(r.Context(), &req)
+	answer := Explanation{Outcome: found.Outcome.String()}
+	for _, e := range found.Rules {
+		entry := RuleExplanation{Rule: e.Rule.Name, Why: e.Why}
+		if e.Status != nil {
+			entry.Key, entry.Verdict = new(a.Keys.Show(e.Status.Key(), e.Rule.Secret)), new(verdictOf(e.Status))
+		}
+		answer.Rules = append(answer.Rules, entry)
+	}
+	respond(w, answer, err)
+}
+
+// keeper counts keys under rules.
+type keeper interface {
+	Inspect(ctx context.Context, rule, key string) (policy.KeyState, error)
+	Reset(ctx context.Context, rule, key string) error
+}
+
+func (a *API) keeperOf(rule string) keeper {
+	if a.Envoy != nil && isEnvoy(rule) {
+		return a.Envoy
+	}
+	return a.Policy
+}
+
+func (a *API) show(r *http.Request, q KeyQuestion) (Standings, error) {
+	secrets := a.secrets()
+	target, err := a.resolveKey(q, secrets.covers(q.Rule, ""))
+	if err != nil {
+		return Standings{}, err
+	}
+	names := []string{q.Rule}
+	if q.Rule == "" {
+		names = nil
+		for _, rule := range a.Policy.Rules() {
+			names = append(names, rule.Name)
+		}
+	}
+	answer := Standings{Scope: a.scope()}
+	for _, name := range names {
+		secret := secrets.covers(name, "")
+		if target.Secret && !secret {
+			continue
+		}
+		state, err := a.keeperOf(name).Inspect(r.Context(), name, target.Key)
+		if q.Rule == "" && errors.Is(err, policy.ErrBadRequest) {
+			continue // the rule's keys have another form
+		} else if err != nil {
+			return Standings{}, err
+		}
+		answer.Rules = append(answer.Rules, a.standing(name, state, secrets))
+	}
+	if answer.Rules == nil {
+		return Standings{}, &fault{http.StatusNotFound, "no rule has keys of that form; a limit from Envoy's files must be named"}
+	}
+	return answer, nil
+}
+
+func (a *API) standing(rule string, state policy.KeyState, secrets secrets) Standing {
+	s := Standing{Rule: rule, Key: a.Keys.Show(state.Key, secrets.covers(rule, ""))}
+	for i := range state.Limits {
+		s.Verdicts = append(s.Verdicts, verdictOf(&state.Limits[i]))
+	}
+	if state.Ban != nil {
+		s.Ban = new(a.describeBan(*state.Ban, secrets))
+	}
+	if state.Override != nil {
+		s.Override = new(a.describeOverride(*state.Override, secrets))
+	}
+	return s
+}
+
+func (a *API) reset(r *http.Request, q KeyQuestion) (Change, error) {
+	if q.Rule == "" {
+		return Change{}, &fault{http.StatusBadRequest, "name the rule under which to reset the key"}
+	}
+	secret := a.secrets().covers(q.Rule, "")
+	target, err := a.resolveKey(q, secret)
+	if err == nil {
+		err = a.keeperOf(q.Rule).Reset(r.Context(), q.Rule, target.Key)
+	}
+	return a.confirm(r, "key reset", q.Rule, a.Keys.Show(target.Key, secret), err)
+}
+
+// confirm logs a change, unless err says that it was not made.
+func (a *API) confirm(r *http.Request, what, rule string, key mask.Key, err error, details ...any) (Change, error) {
+	if err == nil {
+		a.Log.Info(what, append([]any{"rule", rule, "key", key.Text, "ref", key.Ref, "by", r.RemoteAddr}, details...)...)
+	}
+	return Change{a.scope(), rule, key}, err
+}
+
+// resolve reads a question's key, which the answer and later lists will show masked if secret is set.
+func (a *API) resolve(q KeyQuestion, secret bool) (mask.Target, error) {
+	target, known := a.Keys.Resolve(q.Key)
+	switch {
+	case !known:
+		return mask.Target{}, &fault{http.StatusNotFound, "this node does not know that reference; list the key here again"}
+	case target.Secret && !secret:
+		return mask.Target{}, &fault{http.StatusBadRequest, "the key is masked, and does not belong to that rule"}
+	}
+	return target, nil
+}
+
+// resolveKey is resolve for what needs the key itself.
+func (a *API) resolveKey(q KeyQuestion, secret bool) (mask.Target, error) {
+	target, err := a.resolve(q, secret)
+	if target.RecordID != "" {
+		return mask.Target{}, &fault{http.StatusNotFound, "this node has not seen the key, so it can only remove the ban or override"}
+	}
+	return target, err
+}
+
+// secrets tells which keys to mask.
+type secrets struct {
+	open   map[string]bool
+	secret []*policy.Rule
+}
+
+func (a *API) secrets() secrets {
+	s := secrets{open: map[string]bool{}}
+	for _, stats := range a.Stats().Rules {
+		if rule := stats.Rule; !rule.Secret {
+			s.open[rule.Name] = true
+		} else if !isEnvoy(rule.Name) {
+			s.secret = append(s.secret, rule)
+		}
+	}
+	return s
+}
+
+// covers reports whether a key may be a credential. With no rule, that goes by all the rules that
+// a ban, or an override to plan, could apply to. Of a rule that is gone, it assumes so.
+func (s secrets) covers(rule, plan string) bool {
+	if rule != "" {
+		return !s.open[rule]
+	}
+	return slices.ContainsFunc(s.secret, func(r *policy.Rule) bool { return plan == "" || r.Plans != nil })
+}
+
+// isEnvoy tells a limit of Envoy's by its name, since a rule's own has no slash.
+func isEnvoy(rule string) bool { return strings.Contains(rule, "/") }
