@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -28,7 +29,15 @@ type Process struct {
 // a panic in it fails the test.
 func Start(t testing.TB, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: command(context.Background(), Binary(t), args), exited: make(chan struct{})}
+	p := StartProgram(t, Binary(t), args...)
+	p.AwaitLog("msg=ready")
+	return p
+}
+
+// StartProgram is [Start] for any program, and does not wait for it to be ready.
+func StartProgram(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: command(context.Background(), program, args), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = &p.log, &p.log
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -40,10 +49,9 @@ func Start(t testing.TB, args ...string) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") || t.Failed() {
-			t.Errorf("log of tidegate %q:\n%s", args, log)
+			t.Errorf("log of %s %q:\n%s", filepath.Base(program), args, log)
 		}
 	})
-	p.AwaitLog("msg=ready")
 	return p
 }
 
