@@ -37,7 +37,8 @@ func main() {
 }
 
 func run(lines, rounds int, folder string) (err error) {
-	if folder == "" {
+	keep := folder != ""
+	if !keep {
 		if folder, err = os.MkdirTemp("", "tidegate-bench-"); err != nil {
 			return err
 		}
@@ -62,7 +63,10 @@ func run(lines, rounds int, folder string) (err error) {
 		{name: "Combined, gzipped", lines: 3 * lines, perSecond: 200, zip: true},
 		{name: "Caddy JSON", lines: 3 * lines, perSecond: 200, json: true},
 	} {
-		path := filepath.Join(folder, fmt.Sprintf("%d.log", i))
+		path := filepath.Join(folder, "access.log") // each over the last, since together they are gigabytes
+		if keep {
+			path = filepath.Join(folder, fmt.Sprintf("%d.log", i))
+		}
 		if err := t.write(path); err != nil {
 			return err
 		}
