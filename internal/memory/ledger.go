@@ -55,9 +55,8 @@ func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
 		limit:     limit,
 		shardKeys: maxKeys >> shardBits,
 	}
-	// A packed word has no room for the last time seen, which only a clock that can go back needs.
-	if limit.Algorithm.IsBucket() && limit.Count > 0 && clock == nil {
-		g.packing = newPacking(limit, monotonic())
+	if limit.Algorithm.IsBucket() && limit.Count > 0 {
+		g.packing = newPacking(limit, clock.now())
 	}
 	return g
 }
@@ -78,7 +77,7 @@ func (g *Ledger) Keys() (keys int) {
 // Evictions returns how many keys were dropped for lack of room before they had rested.
 func (g *Ledger) Evictions() int64 { return g.evictions.Load() }
 
-// Clock tells a time between 1970 and 2200. Nil is the process's monotonic clock.
+// Clock tells a time between 1970 and 2200, and does not go back. Nil is the process's monotonic clock.
 type Clock func() time.Time
 
 func (c Clock) now() int64 {

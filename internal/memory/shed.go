@@ -14,8 +14,8 @@ const (
 	grace = int64(10 * time.Second)
 	// sweepEvery is how often each shard is looked at, as long as calls come.
 	sweepEvery = int64(time.Minute)
-	// sampleSize keys stand for a shard when deciding how much of it to drop.
-	sampleSize = 128
+	// A sweep judges a shard by a glance at this many keys, and an eviction by a sample.
+	glanceSize, sampleSize = 8, 128
 )
 
 // standing is how much would be lost by dropping a key.
@@ -117,13 +117,13 @@ func (g *Ledger) sweep(now int64) {
 	}
 }
 
-// shrink rebuilds s if half of a sample of its keys are stale. The caller holds s.mu.
+// shrink rebuilds s if three quarters of its keys seem stale. The caller holds s.mu.
 func (g *Ledger) shrink(home *atomic.Pointer[shard], s *shard, now int64) {
 	if home.Load() != s {
 		return
 	}
 	sampled, stale := 0, 0
-	for i := 0; i < s.slots.size && sampled < sampleSize; i++ {
+	for i := 0; i < s.slots.size && sampled < glanceSize; i++ {
 		if slot := s.slots.at(i); slot.hash != 0 {
 			word := slot.seize(locked)
 			if sampled++; g.standing(s, i, word, now).isStale(now) {
@@ -132,7 +132,7 @@ func (g *Ledger) shrink(home *atomic.Pointer[shard], s *shard, now int64) {
 			slot.store(word)
 		}
 	}
-	if stale > 0 && 2*stale >= sampled {
+	if stale > 0 && 4*stale >= 3*sampled {
 		home.Store(g.rebuild(s, now))
 	}
 }

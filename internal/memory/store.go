@@ -10,6 +10,7 @@ import (
 
 // Store is a [store.Store] in process. It stands at the centre of a simulated fleet.
 type Store struct {
+	// Clock may go back, as a server's can.
 	Clock Clock
 
 	mu      sync.Mutex
@@ -28,6 +29,9 @@ func (s *Store) Apply(_ context.Context, ops []*store.Op) error {
 		id := [2]string{op.Name, op.Limit.Shape}
 		if s.ledgers[id] == nil {
 			s.ledgers[id] = NewLedger(op.Limit, DefaultKeys, s.Clock)
+			if s.Clock != nil {
+				s.ledgers[id].packing = packing{} // a packed word has no room for the last time seen
+			}
 		}
 		s.group.Add(s.ledgers[id], op.Key, &op.Op)
 	}

@@ -27,7 +27,7 @@ func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 			return g.takeLocked(l, hash, s, i, cost)
 		}
 		// Read after the word, the clock is never behind the call that wrote it.
-		now := monotonic()
+		now := g.clock.now()
 		bucket, verdict := g.packing.unpack(word).Take(l, now, cost)
 		if !verdict.Refused() {
 			next, fits := g.packing.pack(bucket)
