@@ -141,7 +141,7 @@ func (n *node) listenEnvoy(mux *http.ServeMux, token *server.Token) (err error) 
 	if grpc.TLS, err = f.loadTLS(n.log); err != nil {
 		return err
 	}
-	n.listeners.Add("grpc", f.listen, n.envoy.GRPC(grpc))
+	n.listeners.Add("grpc", f.listen, server.BoundConnections(n.envoy.GRPC(grpc), n.connectionBounds()))
 	mux.HandleFunc("/json", n.envoy.ServeJSON)
 	mux.HandleFunc("/healthcheck", n.envoy.ServeHealth)
 	return nil

@@ -117,6 +117,10 @@ func (n *node) listenHTTP(name string, handler http.Handler, o server.HTTPOption
 	return nil
 }
 
+func (n *node) connectionBounds() server.HTTPOptions {
+	return server.HTTPOptions{Log: n.log, MaxConnections: n.flags.maxConnections}
+}
+
 func (n *node) close() {
 	for _, c := range slices.Backward(n.closers) {
 		if err := c.Close(); err != nil {

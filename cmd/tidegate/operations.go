@@ -96,6 +96,6 @@ func (n *node) listenAdmin(files *reload.Watcher) {
 	if a := n.admin; a != nil {
 		a.Policy, a.Envoy, a.Files = n.policy, n.envoy, files
 		a.Store, _ = n.store.(*redisstore.Store)
-		n.listeners.Add("admin", n.flags.adminListen, server.NewHTTP(a.Handler(), server.HTTPOptions{Log: n.log}))
+		n.listeners.Add("admin", n.flags.adminListen, server.NewHTTP(a.Handler(), n.connectionBounds()))
 	}
 }

@@ -36,6 +36,7 @@ type GRPC struct {
 	server     *grpc.Server
 	health     *health.Server
 	authorized func(string) bool
+	calls      *openCalls
 }
 
 // Transport returns the settings of the gRPC server that bear on its speed.
@@ -51,7 +52,9 @@ func Transport() []grpc.ServerOption {
 
 // GRPC returns a server for s.
 func (s *Service) GRPC(o GRPCOptions) *GRPC {
+	open := &openCalls{max: maxCalls}
 	options := append(Transport(),
+		grpc.InTapHandle(open.begin),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(64<<10),
 		grpc.MaxConcurrentStreams(4096),
@@ -65,7 +68,7 @@ func (s *Service) GRPC(o GRPCOptions) *GRPC {
 	if o.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(o.TLS)))
 	}
-	g := &GRPC{s, grpc.NewServer(options...), health.NewServer(), o.Authorized}
+	g := &GRPC{s, grpc.NewServer(options...), health.NewServer(), o.Authorized, open}
 	description := rls.RateLimitService_ServiceDesc
 	description.Methods = []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: g.shouldRateLimit}}
 	g.server.RegisterService(&description, nil)

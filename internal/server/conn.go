@@ -14,6 +14,7 @@ type conn struct {
 	set *connections
 	// waitingSince is when we began to wait for the client, or 0 while it waits for us.
 	waitingSince atomic.Int64
+	streams      int // HTTP/2 requests in hand, under set.mu
 
 	// net/http moves its deadlines seven times a request, and each move resets a timer.
 	// We pass on only those that a read or a write will meet.

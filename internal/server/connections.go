@@ -1,12 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -22,10 +25,16 @@ type connections struct {
 	open    map[*conn]struct{}
 	warned  time.Time
 	emptied chan struct{}
+	// streams counts the HTTP/2 requests in hand on the open connections.
+	streams, maxStreams int
 }
 
 func newConnections(limit int, log *slog.Logger) *connections {
-	return &connections{max: limit, log: log, open: map[*conn]struct{}{}, emptied: make(chan struct{}, 1)}
+	limit = cmp.Or(limit, DefaultMaxConnections)
+	return &connections{
+		max: limit, maxStreams: max(limit, DefaultMaxConnections),
+		log: log, open: map[*conn]struct{}{}, emptied: make(chan struct{}, 1),
+	}
 }
 
 // admit returns nil if the set is full of connections that are being served.
@@ -37,12 +46,9 @@ func (cs *connections) admit(socket net.Conn) *conn {
 			cs.warned = time.Now()
 			cs.log.Warn("at the connection limit: closing the slowest", "addr", socket.LocalAddr().String(), "max_connections", cs.max)
 		}
-		slowest := cs.slowest()
-		if slowest == nil {
+		if !cs.closeSlowest(anyConn) {
 			return nil
 		}
-		delete(cs.open, slowest)
-		slowest.Conn.Close()
 	}
 	c := &conn{Conn: socket, set: cs, opened: time.Now()}
 	c.startWaiting()
@@ -50,12 +56,16 @@ func (cs *connections) admit(socket net.Conn) *conn {
 	return c
 }
 
-func (cs *connections) slowest() (slowest *conn) {
+func anyConn(*conn) bool { return true }
+
+// closeSlowest reports whether any connection that it may close was keeping us waiting.
+func (cs *connections) closeSlowest(mayClose func(*conn) bool) bool {
+	var slowest *conn
 	var earliest int64
 	seen := 0
 	for c := range cs.open {
 		since := c.waitingSince.Load()
-		if since == 0 {
+		if since == 0 || !mayClose(c) {
 			continue
 		}
 		if slowest == nil || since < earliest {
@@ -65,13 +75,33 @@ func (cs *connections) slowest() (slowest *conn) {
 			break
 		}
 	}
-	return slowest
+	if slowest != nil {
+		cs.forget(slowest)
+		slowest.Conn.Close()
+	}
+	return slowest != nil
+}
+
+func (cs *connections) forget(c *conn) {
+	delete(cs.open, c)
+	cs.streams, c.streams = cs.streams-c.streams, 0
+}
+
+// freeFile closes a slow connection when the process may open fewer files than the set may hold.
+func (cs *connections) freeFile() bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if time.Since(cs.warned) > time.Minute {
+		cs.warned = time.Now()
+		cs.log.Warn("out of files: closing the slowest connections; raise the limit on open files, or lower --max-connections", "connections", len(cs.open))
+	}
+	return cs.closeSlowest(anyConn)
 }
 
 func (cs *connections) remove(c *conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if delete(cs.open, c); len(cs.open) == 0 {
+	if cs.forget(c); len(cs.open) == 0 {
 		select {
 		case cs.emptied <- struct{}{}:
 		default:
@@ -110,6 +140,9 @@ type boundedListener struct {
 func (l boundedListener) Accept() (net.Conn, error) {
 	for {
 		socket, err := l.Listener.Accept()
+		if errors.Is(err, syscall.EMFILE) && l.set.freeFile() {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}

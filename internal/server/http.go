@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -49,6 +48,9 @@ func NewHTTP(handler http.Handler, o HTTPOptions) *HTTP {
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(o.Log.Handler(), slog.LevelDebug), // strangers can cause these at will
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, ownConn(c))
+		},
 		ConnState: func(c net.Conn, state http.ConnState) {
 			if state == http.StateIdle {
 				ownConn(c).startWaiting()
@@ -57,12 +59,12 @@ func NewHTTP(handler http.Handler, o HTTPOptions) *HTTP {
 	}
 	if o.Streaming {
 		s.Handler, s.ReadTimeout = keepMoving(handler), 0
-		s.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, ownConn(c))
-		}
+	}
+	if o.TLS != nil {
+		s.Handler = boundStreams(s.Handler)
 	}
 	s.Handler = logPanics(s.Handler, o.Log)
-	return &HTTP{s, newConnections(cmp.Or(o.MaxConnections, DefaultMaxConnections), o.Log)}
+	return &HTTP{s, newConnections(o.MaxConnections, o.Log)}
 }
 
 // Serve implements [Service].

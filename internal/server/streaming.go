@@ -24,8 +24,8 @@ func keepMoving(next http.Handler) http.Handler {
 			r.Body = body
 		}
 		if r.ProtoMajor > 1 {
-			stream := movingStream{w}
-			defer stream.awaitWrite() // for what is flushed after we return
+			stream := movingStream{w, c}
+			defer func() { stream.setDeadline(time.Now().Add(stallTimeout)) }() // for what is flushed after we return
 			w = stream
 		}
 		next.ServeHTTP(w, r)
@@ -72,23 +72,34 @@ func (b *movingBody) leave() {
 
 // movingStream fails when a write stalls. An HTTP/2 client can hold up one stream
 // while its connection keeps moving.
-type movingStream struct{ http.ResponseWriter }
+type movingStream struct {
+	http.ResponseWriter
+	conn *conn
+}
 
 func (s movingStream) Write(p []byte) (int, error) {
 	s.awaitWrite()
-	defer s.setDeadline(time.Time{})
+	defer s.wrote()
 	return s.ResponseWriter.Write(p)
 }
 
 func (s movingStream) FlushError() error {
 	s.awaitWrite()
-	defer s.setDeadline(time.Time{})
+	defer s.wrote()
 	return http.NewResponseController(s.ResponseWriter).Flush()
 }
 
 func (s movingStream) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
-func (s movingStream) awaitWrite() { s.setDeadline(time.Now().Add(stallTimeout)) }
+func (s movingStream) awaitWrite() {
+	s.conn.startWaiting()
+	s.setDeadline(time.Now().Add(stallTimeout))
+}
+
+func (s movingStream) wrote() {
+	s.conn.stopWaiting()
+	s.setDeadline(time.Time{})
+}
 
 func (s movingStream) setDeadline(t time.Time) {
 	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(t) // It fails only if the write will.
