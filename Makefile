@@ -5,11 +5,20 @@ MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod))
 # Debian keeps nginx in sbin.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: test lint dist
+.PHONY: test soak fuzz lint dist
 
 test: ## Run every test, with the race detector
 	@scripts/install-test-programs
 	@set -e; for module in $(MODULES); do (cd $$module && go test -race ./...); done
+
+SOAK ?= 3m
+soak: ## Run servers under load and faults, for about SOAK
+	@scripts/install-test-programs
+	go test ./soak -count=1 -v -timeout 0 -soak $(SOAK)
+
+FUZZ ?= 10s
+fuzz: ## Run each fuzz target for FUZZ
+	@scripts/fuzz $(FUZZ)
 
 lint: $(LINT) ## Check formatting, and run go vet and golangci-lint on every module
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }

@@ -51,10 +51,10 @@ func (r Record) Peak(l tidegate.Limit) (share float64, err error) {
 		}
 		for span := last + 1; span > time.Millisecond; span /= 3 {
 			check(r.Between(0, span), promise(span), fmt.Sprint("in the first ", span))
-			check(r.mostInAny(span), promise(span)+float64(l.Burst), fmt.Sprint("within ", span))
+			check(r.MostInAny(span), promise(span)+float64(l.Burst), fmt.Sprint("within ", span))
 		}
 	case tidegate.SlidingWindow:
-		check(r.mostInAny(l.Per), float64(l.Count), fmt.Sprint("within ", l.Per))
+		check(r.MostInAny(l.Per), float64(l.Count), fmt.Sprint("within ", l.Per))
 	default:
 		windows := map[time.Duration]int64{}
 		for _, a := range r {
@@ -69,8 +69,8 @@ func (r Record) Peak(l tidegate.Limit) (share float64, err error) {
 	return share, err
 }
 
-// mostInAny returns the most units certainly admitted in any half-open span of a length.
-func (r Record) mostInAny(span time.Duration) (most int64) {
+// MostInAny returns the most units certainly admitted in any half-open span of a length.
+func (r Record) MostInAny(span time.Duration) (most int64) {
 	// An admission lies in the spans that start after Answered − span, up to Asked.
 	type change struct {
 		after time.Duration
