@@ -3,6 +3,7 @@ package attr
 import (
 	"net/http"
 	"net/netip"
+	"net/url"
 	"path"
 	"strings"
 	"testing"
@@ -20,6 +21,63 @@ func FuzzNormalPath(f *testing.F) {
 		// A slash more takes a path off the quick way, and must not change the answer.
 		if slow, _ := NormalPath("/" + p); strings.HasPrefix(p, "/") && slow != resolved {
 			t.Fatalf("%q = %q, but with another slash %q", p, resolved, slow)
+		}
+	})
+}
+
+func FuzzAddresses(f *testing.F) {
+	for _, seed := range []string{"192.0.2.1:80", "[fe80::1%eth0]:80", "::ffff:10.1.2.3/104", "10.1.2.3/8", "::ffff:0:0/90", "fe80::1%eth0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		addr := ParseAddr(text)
+		if addr.IsValid() && (addr.Is4In6() || addr.Zone() != "" || ParseAddr(netip.AddrPortFrom(addr, 80).String()) != addr) {
+			t.Errorf("%q = %v, which is not in normal form", text, addr)
+		}
+		network, err := ParseNetwork(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseNetwork(network.String()); err != nil || again != network {
+			t.Errorf("%q = %v, which reads back as %v, %v", text, network, again, err)
+		}
+		if !strings.Contains(text, "/") && !network.Contains(addr) {
+			t.Errorf("%q is the address %v but the network %v", text, addr, network)
+		}
+	})
+}
+
+func FuzzNames(f *testing.F) {
+	for _, seed := range []string{"IP", "Header.x-api-key", "query.Page", "cookie.", "API.Example.com.:443", "[::1]:80"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if name := ParseName(text); ParseName(name.String()) != name {
+			t.Errorf("the name %q = %q, which reads back as %q", text, name, ParseName(name.String()))
+		}
+		if host, withPort := NormalHost(text), NormalHost(text+":80"); host != withPort && !strings.ContainsAny(text, ":[") {
+			t.Errorf("the host %q = %q, but with a port %q", text, host, withPort)
+		}
+	})
+}
+
+// Whatever parameter or cookie net/http would give a handler, a rule sees too.
+func FuzzQueryAndCookies(f *testing.F) {
+	f.Add("a=1&%61=2&b=x+y%21", `a="1"; b=2; a=3`)
+	f.Fuzz(func(t *testing.T, query, cookies string) {
+		r := http.Request{Header: http.Header{"Cookie": {cookies}}}
+		v := Values{RawQuery: query, Header: r.Header}
+		if theirs, err := url.ParseQuery(query); err == nil && !strings.Contains(query, "#") {
+			for name := range theirs {
+				if got := v.Get(Name{Query, name}); got != theirs.Get(name) && name != "" {
+					t.Errorf("%q: parameter %q is %q, and to net/url %q", query, name, got, theirs.Get(name))
+				}
+			}
+		}
+		if theirs, err := http.ParseCookie(cookies); err == nil && !strings.Contains(cookies, "%") {
+			if got, first := v.Get(Name{Cookie, theirs[0].Name}), theirs[0]; strings.TrimSpace(got) != strings.TrimSpace(first.Value) {
+				t.Errorf("%q: cookie %q is %q, and to net/http %q", cookies, first.Name, got, first.Value)
+			}
 		}
 	})
 }

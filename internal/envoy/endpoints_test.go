@@ -2,8 +2,11 @@ package envoy
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -76,4 +79,24 @@ func TestHealthFailsOnShutdown(t *testing.T) {
 	if giveUp(); <-stopped == nil {
 		t.Error("cutting a stream short was not reported")
 	}
+}
+
+func FuzzJSON(f *testing.F) {
+	f.Add(`{"domain": "edge", "hitsAddend": 2, "descriptors": [{"entries": [{"key": "path", "value": "/"}], "limit": {"requestsPerUnit": 3, "unit": "MONTH"}}]}`)
+	f.Add(`{"domain": "edge", "descriptors": [{"entries": [{"key": "path"}], "hitsAddend": "1000000000000", "isNegativeHits": true}]}`)
+	dir := f.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(edge), 0o600); err != nil {
+		f.Fatal(err)
+	}
+	service, err := New(Options{Dir: dir, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		w := httptest.NewRecorder()
+		service.ServeJSON(w, httptest.NewRequest(http.MethodPost, "/json", strings.NewReader(body)))
+		if w.Code >= 500 {
+			t.Errorf("%d %s", w.Code, w.Body)
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -96,6 +97,27 @@ func TestTheIndexAgreesWithTryingEverySet(t *testing.T) {
 			if got := index.Find(&search, v, v.Path); !slices.Equal(got, want) {
 				t.Fatalf("%+v meets %v, want %v, of %v", v, got, want, sets)
 			}
+		}
+	})
+}
+
+func FuzzPattern(f *testing.F) {
+	f.Add(true, "/Orders/{id}/**/*.json", "/orders/7/a/b.json")
+	f.Add(false, "*.example.com", "API.example.com:443")
+	f.Fuzz(func(t *testing.T, isPath bool, text, value string) {
+		name := attr.Name{Kind: attr.Host}
+		if isPath {
+			name.Kind = attr.Path
+		}
+		pattern, err := Pattern(name.Kind, text)
+		v := &attr.Values{Host: value, Path: value}
+		if seen := pattern + v.Get(name); err != nil || value == "" || !utf8.ValidString(pattern) || !utf8.ValidString(seen) || strings.Contains(seen, "\n") {
+			return // beyond what fits can judge
+		}
+		var index Index
+		index.Add(0, []Condition{{name, []string{pattern}}})
+		if got := len(index.Find(new(Search), v, v.Get(attr.Name{Kind: attr.Path}))) > 0; got != fits(name, pattern, v) {
+			t.Errorf("%q against %q: got %t", pattern, v.Get(name), got)
 		}
 	})
 }

@@ -74,3 +74,19 @@ func FuzzParseRate(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParseDuration(f *testing.F) {
+	for _, seed := range []string{"2s", "15 minutes", "1h30m", "1.5h", "day", "0.000001ms"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		ours, err := ParseDuration(text)
+		if err != nil {
+			return
+		}
+		// Go's parser rounds fractions, by under a microsecond.
+		if theirs, err := time.ParseDuration(text); ours <= 0 || err == nil && (ours-theirs).Abs() > time.Microsecond {
+			t.Errorf("%q = %v, and to package time %v", text, ours, theirs)
+		}
+	})
+}

@@ -167,3 +167,18 @@ func FuzzCheck(f *testing.F) {
 		}
 	})
 }
+
+func FuzzOtherEndpoints(f *testing.F) {
+	paths := []string{"/v1/peek", "/v1/reserve", "/v1/settle", "/v1/acquire", "/v1/release"}
+	for i, body := range []string{`{"cost": 0}`, `{"attributes": {"path": "/chat"}, "costs": {"tokens": 7}}`, `{"ticket": "t1.e30", "cost": 1}`,
+		`{"attributes": {"path": "/reports"}, "ttl_ms": 1, "timeout_ms": 1}`, `{"slot": "s1.e30", "status": 200}`} {
+		f.Add(uint8(i), body)
+	}
+	f.Fuzz(func(t *testing.T, path uint8, body string) {
+		w := httptest.NewRecorder()
+		newChecker(t, checkRules).mux.ServeHTTP(w, httptest.NewRequest(http.MethodPost, paths[int(path)%len(paths)], strings.NewReader(body)))
+		if w.Code >= 500 || !json.Valid(w.Body.Bytes()) {
+			t.Errorf("%d %s", w.Code, w.Body)
+		}
+	})
+}
