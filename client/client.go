@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidegate/tidegate"
 )
@@ -46,9 +48,13 @@ type Client struct {
 // New returns a client. It does not contact the server.
 func New(c Config) (*Client, error) {
 	base, err := url.Parse(c.URL)
+	c.Token = strings.TrimSpace(c.Token) // as the server does
 	switch {
 	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
 		return nil, errors.New("client: the URL must be like http://127.0.0.1:8080")
+	case strings.ContainsFunc(c.Token, unicode.IsControl):
+		// No request could be sent, which would look like an outage.
+		return nil, errors.New("client: the token holds a line break or another control character")
 	case c.Timeout < 0:
 		return nil, fmt.Errorf("client: timeout %v is negative", c.Timeout)
 	}

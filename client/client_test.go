@@ -16,6 +16,7 @@ import (
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/client"
 	"github.com/tidegate/tidegate/internal/e2e"
+	"github.com/tidegate/tidegate/internal/reply"
 )
 
 func must[T any](v T, err error) T {
@@ -155,6 +156,58 @@ func TestOnlyAnOutageFallsBack(t *testing.T) {
 		if d, err := c.Check(t.Context(), user("a")); d.Allowed != outage || (err == nil) != outage {
 			t.Errorf("status %d: got %+v, %v", status, d, err)
 		}
+	}
+}
+
+func TestAGatewaysProblemIsAnOutage(t *testing.T) {
+	c := must(client.New(client.Config{URL: "http://tidegate.test", Transport: handled(func(w http.ResponseWriter, _ *http.Request) {
+		reply.Problem(w, http.StatusBadGateway, "The upstream cannot be reached.")
+	})}))
+	if _, err := c.Check(t.Context(), user("a")); !errors.Is(err, client.ErrUnreachable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestShortDeadlinesStillFindTheFallback(t *testing.T) {
+	for deadline, want := range map[time.Duration]int{200 * time.Millisecond: 7, time.Millisecond: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			frozen := handled(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+			c, decided := must(client.New(client.Config{URL: "http://tidegate.test", Fallback: hourly(10), Transport: frozen})), 0
+			for range 10 {
+				ctx, cancel := context.WithTimeout(t.Context(), deadline)
+				if d, _ := c.Check(ctx, user("a")); d.Allowed {
+					decided++
+				}
+				cancel()
+			}
+			if decided != want {
+				t.Errorf("with %v each, the fallback decided %d of 10 calls, want %d", deadline, decided, want)
+			}
+		})
+	}
+}
+
+func TestToken(t *testing.T) {
+	t.Parallel()
+	p := e2e.Start(t, "TIDEGATE_API_TOKEN=sesame", "serve", "--config", e2e.File(t, "rules: [{name: r, concurrency: 1}]"))
+	with := func(token string) *client.Client {
+		c := must(client.New(client.Config{URL: p.URL("api"), Token: token, Timeout: 20 * time.Second, Fallback: hourly(9)}))
+		t.Cleanup(c.Close)
+		return c
+	}
+	for _, wrong := range []string{"", "sesam"} {
+		_, err := with(wrong).Check(t.Context(), user("a"))
+		if problem, ok := errors.AsType[*client.Error](err); !ok || problem.Status != http.StatusUnauthorized {
+			t.Errorf("token %q: got %v", wrong, err)
+		}
+	}
+	// As it is read from a file.
+	slot := must(with("sesame\r\n").Acquire(t.Context(), user("a"), 0))
+	if err := slot.Release(t.Context(), 200); err != nil || !slot.Allowed || slot.Degraded {
+		t.Errorf("got %+v, released with %v", slot.Decision, err)
+	}
+	if _, err := client.New(client.Config{URL: p.URL("api"), Token: "two\nlines"}); err == nil {
+		t.Error("a token that cannot be sent was accepted")
 	}
 }
 

@@ -40,6 +40,8 @@ func localDecision(local tidegate.GroupDecision) Decision {
 const (
 	failuresToGiveUp = 3
 	probeEvery       = time.Second
+	// fairPatience is the least time that a caller must allow for its deadline to count against the server.
+	fairPatience = 50 * time.Millisecond
 )
 
 // health spares callers the timeout of a server that is known to be gone.

@@ -87,6 +87,10 @@ func (c *Client) ask(ctx context.Context, verb string, req Request, ttl time.Dur
 	q := question{req.Attributes, req.Cost, req.Costs, max(patience.Milliseconds()*3/4, 1), (ttl + time.Millisecond - 1).Milliseconds()}
 	a, err := c.post(ctx, verb, q)
 	if err != nil && ctx.Err() != nil {
+		// Or callers whose deadlines are shorter than Timeout would never reach the fallback.
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) && patience >= fairPatience {
+			c.health.record(err)
+		}
 		return answer{}, ctx.Err()
 	}
 	c.health.record(err)
@@ -130,10 +134,15 @@ func (c *Client) post(ctx context.Context, verb string, body any) (answer, error
 	switch {
 	case parsed && kind == "application/json" && (a.Limits != nil || a.status == http.StatusOK):
 		return a, nil
-	case parsed && kind == "application/problem+json":
+	case parsed && kind == "application/problem+json" && !isGatewayFault(a.status):
 		return answer{}, &Error{a.status, a.Detail}
 	case a.status >= http.StatusInternalServerError:
 		return answer{}, fmt.Errorf("%w: %s", ErrUnreachable, res.Status)
 	}
 	return answer{}, &Error{a.status, fmt.Sprintf("not an answer of tidegate serve: %.80q", text)}
+}
+
+// isGatewayFault reports whether only something in front of the server would answer so.
+func isGatewayFault(status int) bool {
+	return status == http.StatusBadGateway || status == http.StatusGatewayTimeout
 }
