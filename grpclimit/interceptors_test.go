@@ -186,6 +186,8 @@ func TestKeysAndCosts(t *testing.T) {
 		c := serve(t, limits)
 		c.expect(codes.InvalidArgument, codes.OK, "user", "a", "weight", "xxxx")
 		for _, name := range []string{"a", "b", ""} {
+			c.passes("user", name) // a cost of 0
+			c.passes("user", name)
 			c.passes("user", name, "weight", "xx")
 			c.isLimited("user", name, "weight", "xx")
 		}

@@ -26,11 +26,11 @@ func FromPolicy(p *policy.Policy, opts ...PolicyOption) (*Interceptors, error) {
 		return nil, err
 	}
 	return &Interceptors{func(ctx context.Context, call Call, d *policy.Decision) error {
-		h := header(ctx)
+		h, cost := header(ctx), supplied(ctx, call, o.cost, 1)
 		return p.Decide(ctx, &policy.Request{
 			Addr: p.ClientAddr(peerAddr(ctx), h), Method: http.MethodPost, Host: h.Get(":authority"), Path: call.Method, Header: h,
 			Attrs: supplied(ctx, call, o.attributes, nil),
-			Cost:  supplied(ctx, call, o.cost, 1),
+			Cost:  cost, Free: cost == 0,
 			Costs: supplied(ctx, call, o.namedCosts, nil),
 		}, d)
 	}}, nil
