@@ -12,7 +12,9 @@ type Waiter struct {
 	priority int
 	arrival  uint64
 	key      *keyState
-	longest  time.Duration
+	// longest is how long it may wait, and expiry why it is refused after that.
+	longest time.Duration
+	expiry  Reason
 
 	// The answer is set under the limiter's lock, and then answered is closed.
 	slot     Slot
@@ -29,7 +31,7 @@ func (w *Waiter) Leave() (Slot, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if w.slot.ticket == nil && w.err == nil {
-		l.answer(w, Slot{}, l.refusal(QueueTimeout, w.key))
+		l.answer(w, Slot{}, l.refusal(w.expiry, w.key))
 	}
 	return w.slot, w.err
 }
@@ -56,8 +58,16 @@ func (w *Waiter) await(ctx context.Context) (Slot, error) {
 // The caller must follow it with keyChanged.
 func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now time.Duration) (*Waiter, error) {
 	l.arrivals++
-	w := &Waiter{limiter: l, priority: priority, arrival: l.arrivals, key: key, longest: l.bounds.Wait}
-	if l.hopeless(ctx, w, now) {
+	w := &Waiter{limiter: l, priority: priority, arrival: l.arrivals, key: key, longest: l.bounds.Wait, expiry: QueueTimeout}
+	wait, work := l.forecast(w, now)
+	if deadline, ok := ctx.Deadline(); ok {
+		// It leaves when the work would no longer fit, and early enough for its caller to hear why.
+		left := time.Until(deadline)
+		if spare := left - max(work, left/10); spare < w.longest {
+			w.longest, w.expiry = spare, Deadline
+		}
+	}
+	if wait > w.longest {
 		return nil, l.refusal(Deadline, key)
 	}
 
@@ -90,15 +100,13 @@ func (l *Limiter) lineOf(w *Waiter) *line {
 	return &w.key.waiting
 }
 
-// hopeless reports whether, at the recent pace, w would wait too long or
-// finish after its deadline.
-func (l *Limiter) hopeless(ctx context.Context, w *Waiter, now time.Duration) bool {
-	wait, work := l.pace.wait(l.ready.ahead(w), l.limit(), now), l.pace.hold
+// forecast returns how long, at the recent pace, w would wait and then work.
+func (l *Limiter) forecast(w *Waiter, now time.Duration) (wait, work time.Duration) {
+	wait, work = l.pace.wait(l.ready.ahead(w), l.limit(), now), l.pace.hold
 	if key := w.key; key != nil && key.inFlight >= l.perKey {
 		wait, work = max(wait, key.pace.wait(key.waiting.ahead(w), l.perKey, now)), key.pace.hold
 	}
-	deadline, ok := ctx.Deadline()
-	return wait > l.bounds.Wait || ok && wait+work > time.Until(deadline)
+	return wait, work
 }
 
 // refusal advises coming back when those who wait now have been served.

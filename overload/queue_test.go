@@ -128,6 +128,26 @@ func TestHopelessRequestIsRefusedAtOnce(t *testing.T) {
 	})
 }
 
+func TestWaiterIsRefusedOnceItsDeadlineCannotBeMet(t *testing.T) {
+	bothKinds(t, overload.Queue{Size: 10, Wait: time.Minute}, func(t *testing.T, l *overload.Limiter) {
+		refusedAfter := func(deadline, want time.Duration) {
+			t.Helper()
+			start := time.Now()
+			ctx, cancel := context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			wantRefusal(t, (<-join(ctx, l, "", 0)).err, overload.Deadline)
+			if waited := time.Since(start); waited != want {
+				t.Errorf("with %v to spare it waited %v, want %v", deadline, waited, want)
+			}
+		}
+		slot := admitted(t, l, "")
+		refusedAfter(time.Second, 900*time.Millisecond) // nothing is known of the work yet
+		slot.Release(overload.Success)
+		admitted(t, l, "")
+		refusedAfter(3*time.Second, 2100*time.Millisecond)
+	})
+}
+
 func TestBusyKeyDoesNotHoldUpOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, overload.Config{Limit: 2, PerKey: 1, Queue: overload.Queue{Size: 5, PerKey: 1, Wait: time.Minute}})
