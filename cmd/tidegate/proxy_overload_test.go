@@ -169,6 +169,7 @@ rules:
 		chunked + "\r\nnonsense\r\n":                                                           "400",
 		chunked + "Trailer: a b\r\n\r\n0\r\n\r\n":                                              "400",
 		"GET x:http://a/admin HTTP/1.1\r\nHost: a\r\n\r\n":                                     "4",
+		"CONNECT /a HTTP/1.1\r\nHost: a\r\n\r\n":                                               "400",
 		"GET http://a HTTP/1.1\r\nHost: a\r\n\r\n":                                             "429",
 		"GET /a HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: websoc\u212aet\r\n\r\n": "200",
 	} {
@@ -278,4 +279,52 @@ func TestProxySaysWhatItCannotEnforce(t *testing.T) {
 	for rule, cause := range map[string]string{"cost: tokens": `cost "tokens"`, "fallback: {handler: lite}": `handler "lite"`} {
 		wantFailure(t, cause, "proxy", "--upstream", p.URL("proxy"), "--config", e2e.File(t, "rules: [{name: a, limit: 1/s, "+rule+"}]"))
 	}
+}
+
+func TestProxyLowersAnAdaptiveRateWhileTheUpstreamStruggles(t *testing.T) {
+	t.Parallel()
+	var delay atomic.Int64
+	p := proxyTo(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Duration(delay.Load())) }),
+		"rules: [{name: app, limit: 1000/s, adaptive: true}]")
+	quota := func() (n int) {
+		_, _ = fmt.Sscanf(e2e.Get(t, p.URL("proxy")).Header.Get("RateLimit-Policy"), `"app";q=%d`, &n)
+		return n
+	}
+	if first := quota(); first != 1000 {
+		t.Fatalf("the rate starts at %d", first)
+	}
+	for began := time.Now(); time.Since(began) < time.Second; time.Sleep(5 * time.Millisecond) {
+		quota()
+	}
+
+	var lowered atomic.Bool
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer lowered.Store(true)
+	delay.Store(int64(300 * time.Millisecond))
+	for range 20 {
+		load.Go(func() {
+			for !lowered.Load() {
+				if n := quota(); n > 0 && n < 900 {
+					lowered.Store(true)
+				}
+			}
+		})
+	}
+	e2e.Eventually(t, "the rate is lowered", lowered.Load)
+}
+
+func TestProxyServesAStaleResponseWithoutGuessingItsType(t *testing.T) {
+	t.Parallel()
+	p := proxyTo(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Cache-Control"], w.Header()["Content-Type"] = []string{"public"}, nil
+		fmt.Fprint(w, "<html>an upload")
+	}), "rules: [{name: once, limit: 1/day, fallback: {stale: 1h}}]")
+	e2e.Eventually(t, "the stale response is served", func() bool {
+		res := e2e.Get(t, p.URL("proxy"))
+		if res.Status == http.StatusOK && res.Header["Content-Type"] != nil {
+			t.Errorf("got %+v", res)
+		}
+		return res.Header["Cache-Status"] != nil
+	})
 }

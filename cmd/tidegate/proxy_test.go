@@ -188,7 +188,7 @@ func TestProxyPassesStreams(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		_, from := sendRaw(t, p, "CONNECT "+p.Addr("proxy")+" HTTP/1.1\r\nHost: a\r\n\r\n")
-		readUntil(t, from, "HTTP/1.1 501")
+		readUntil(t, from, "HTTP/1.1 400")
 	})
 }
 

@@ -93,7 +93,7 @@ func New(o Options) (*Proxy, error) {
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect {
-		reply.Problem(w, http.StatusNotImplemented, "This proxy opens no tunnels.")
+		reply.Problem(w, http.StatusBadRequest, "This proxy opens no tunnels.")
 		return
 	}
 	if !forwardable(r) {

@@ -54,7 +54,8 @@ func (rec *Recording) Begin(status int, h http.Header) {
 	}
 	kept := h.Clone()
 	maps.DeleteFunc(kept, func(name string, values []string) bool {
-		return slices.Equal(values, rec.before[name]) || slices.Contains(notKept, name) || strings.Contains(name, "Ratelimit")
+		// A Content-Type with no value is kept: it stops net/http from guessing one.
+		return values != nil && slices.Equal(values, rec.before[name]) || slices.Contains(notKept, name) || strings.Contains(name, "Ratelimit")
 	})
 	age, _ := strconv.ParseUint(h.Get("Age"), 10, 31)
 	born := time.Now().Add(-time.Duration(age) * time.Second)
