@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/tidegate/tidegate/internal/admin/dashboard"
 	"github.com/tidegate/tidegate/internal/envoy"
 	"github.com/tidegate/tidegate/internal/mask"
 	"github.com/tidegate/tidegate/internal/refusals"
@@ -56,6 +57,7 @@ func (a *API) Handler() http.Handler {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", server.Healthz)
+	dashboard.Register(mux)
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /metrics":              promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP,
 		"GET /v1/status":            get(a.status),
