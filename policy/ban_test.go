@@ -123,3 +123,42 @@ rules:
 		equal(t, fmt.Sprint(bad), errors.Is(g.Ban(t.Context(), bad), policy.ErrBadRequest), true)
 	}
 }
+
+func TestANetworkIsNotTakenForOneClient(t *testing.T) {
+	g, clock := simulate(t, "rules: [{name: ip, key: ip, limit: 100/s}]")
+	for _, rule := range []string{"", "ip"} {
+		ban := func(key string) error {
+			return g.Ban(t.Context(), policy.Ban{Rule: rule, Key: key, Until: clock.Add(time.Hour)})
+		}
+		for _, network := range []string{"192.0.2.0/24", "2001:db8::/48"} {
+			equal(t, network, errors.Is(ban(network), policy.ErrBadRequest), true)
+		}
+		for key, client := range map[string]string{"192.0.2.1/32": "192.0.2.1", "2001:db8::/64": "2001:db8::9"} {
+			must(t, ban(key))
+			g.passes(0, 1, from(client))
+			must(t, g.Unban(t.Context(), rule, client))
+			g.passes(1, 1, from(client))
+		}
+	}
+}
+
+func TestRecordsCanBeRemovedWhateverTheRulesHaveBecome(t *testing.T) {
+	const before = "rules: [{name: r, key: ip, limit: 1/hour, ban: 1d}]"
+	for _, after := range []string{
+		before,
+		"rules: [{name: renamed, key: ip, limit: 1/hour}]",
+		"rules: [{name: r, key: [ip, user], limit: 1/hour}]",
+		"ipv6_prefix: 48\n" + before,
+	} {
+		for _, rule := range []string{"r", ""} {
+			g := load(t, before)
+			g.passes(1, 2, from("2001:db8::1"))
+			must(t, g.SetOverride(t.Context(), policy.Override{Rule: "r", Key: "2001:db8::1", Limit: "5/hour"}))
+			g.reload(after)
+			must(t, g.Unban(t.Context(), rule, g.Bans()[0].Key))
+			must(t, g.ClearOverride(t.Context(), rule, g.Overrides()[0].Key))
+			equal(t, "left under "+after, len(g.Bans())+len(g.Overrides()), 0)
+			equal(t, "misspelt rule", errors.Is(g.Unban(t.Context(), "none", "a"), policy.ErrUnknownRule), true)
+		}
+	}
+}

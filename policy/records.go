@@ -65,30 +65,7 @@ func (p *Policy) Ban(ctx context.Context, b Ban) error {
 // the key is reset too, or its next request would be banned again. With no rule, it lifts all the
 // bans on the key.
 func (p *Policy) Unban(ctx context.Context, rule, key string) error {
-	set := p.current.Load()
-	key, err := set.recordKey(rule, key)
-	if err != nil {
-		return err
-	}
-	names := []string{rule}
-	if rule == "" {
-		for _, r := range set.rules {
-			names = append(names, r.Name)
-		}
-	}
-	for _, name := range names {
-		ban, _ := p.records.Scope(name).Find(key)
-		if ban != nil && ban.Level > 0 {
-			err = p.Reset(ctx, name, key)
-		}
-		if err == nil && (ban != nil || name == rule) { // the one named may be on its way to this node
-			err = p.Remove(ctx, records.ID(records.Ban, name, key))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.removeByKey(ctx, records.Ban, rule, key)
 }
 
 // SetOverride puts an override in force on every node that shares the store. What the key has used
@@ -124,13 +101,48 @@ func (s *ruleset) checkOverride(o Override) error {
 	return err
 }
 
-// ClearOverride removes the override that was set for a rule and key, if there is one.
+// ClearOverride removes a key's override under a rule. With no rule, it removes all the key's overrides.
 func (p *Policy) ClearOverride(ctx context.Context, rule, key string) error {
-	key, err := p.current.Load().recordKey(rule, key)
-	if err != nil {
-		return err
+	return p.removeByKey(ctx, records.Override, rule, key)
+}
+
+func (p *Policy) removeByKey(ctx context.Context, kind records.Kind, rule, typed string) error {
+	set, names := p.current.Load(), []string{rule}
+	if rule == "" {
+		names = p.records.Rules()
 	}
-	return p.Remove(ctx, records.ID(records.Override, rule, key))
+	var invalid error
+	found := false
+	for _, name := range names {
+		key, misfit := set.recordKey(name, typed)
+		if name == rule {
+			invalid = misfit
+		}
+		// A reload that removes a rule or changes its key leaves records that only their own spelling finds.
+		e := p.records.Get(records.ID(kind, name, typed))
+		if e == nil && misfit == nil {
+			e = p.records.Get(records.ID(kind, name, key))
+		}
+		var err error
+		switch {
+		case e != nil:
+			if found = true; e.Level > 0 && misfit == nil {
+				err = p.Reset(ctx, name, key)
+			}
+			if err == nil {
+				err = p.Remove(ctx, e.ID)
+			}
+		case name == rule && misfit == nil: // the one named may be on its way to this node
+			err = p.Remove(ctx, records.ID(kind, name, key))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if found {
+		return nil
+	}
+	return invalid
 }
 
 // Remove removes a ban or an override by the ID that a list gave it.
@@ -192,6 +204,9 @@ func (s *ruleset) recordKey(rule, key string) (string, error) {
 	}
 	if address, _, ok := attr.NormalKey(key, byAddress, s.IPv6Prefix); ok {
 		return address, nil
+	}
+	if _, err := attr.ParseNetwork(key); err == nil {
+		return "", badRequest(fmt.Errorf("%s is more than one client; the allow and deny lists take networks", key))
 	}
 	return key, nil
 }

@@ -68,13 +68,14 @@ func appendPart(dst []byte, value string, inTuple bool) []byte {
 }
 
 // NormalKey respells a key that someone typed as AppendKey would write it: an IPv6 address becomes
-// its network, for one. It reports false if the key has the wrong number of parts.
+// its network, for one. It reports false if the key has the wrong number of parts, or a network
+// of many clients where an address belongs.
 func NormalKey(key string, names []Name, v6bits int) (normal string, first int, ok bool) {
 	if len(names) == 0 {
 		return "", 0, key == ""
 	}
 	if rest, marked := strings.CutPrefix(key, string(missing)); marked {
-		if addr := networkAddr(rest); addr.IsValid() || rest == "" {
+		if addr := networkAddr(rest, v6bits); addr.IsValid() || rest == "" {
 			normal = string(appendAddr([]byte{missing}, addr, v6bits))
 			return normal, len(normal), true
 		}
@@ -92,7 +93,7 @@ func NormalKey(key string, names []Name, v6bits int) (normal string, first int, 
 			part = part[1:]
 		}
 		if names[i].Kind == IP {
-			v.Addr = networkAddr(part)
+			v.Addr = networkAddr(part, v6bits)
 		} else {
 			v.Pairs = append(v.Pairs, Pair{names[i].String(), part})
 		}
@@ -105,12 +106,16 @@ func NormalKey(key string, names []Name, v6bits int) (normal string, first int, 
 	return string(text), first, err == nil
 }
 
-// networkAddr reads an address, or an IPv6 network as it stands in a key.
-func networkAddr(s string) netip.Addr {
-	if network, err := netip.ParsePrefix(s); err == nil && network.Addr().Is6() {
+// networkAddr reads an address, or a network that holds no more than one client.
+func networkAddr(s string, v6bits int) netip.Addr {
+	network, err := ParseNetwork(s)
+	if err != nil {
+		return ParseAddr(s)
+	}
+	if network.IsSingleIP() || network.Addr().Is6() && network.Bits() >= v6bits {
 		return network.Addr()
 	}
-	return ParseAddr(s)
+	return netip.Addr{}
 }
 
 func splitKey(key string) (parts []string) {

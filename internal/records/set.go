@@ -3,6 +3,8 @@ package records
 import (
 	"context"
 	"encoding/json"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,6 +49,20 @@ func (s *Set[T]) scope(rule string) *Scope[T] {
 		s.scopes[rule] = new(Scope[T])
 	}
 	return s.scopes[rule]
+}
+
+// Rules returns the name of every scope, those of rules that are gone included.
+func (s *Set[T]) Rules() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.scopes))
+}
+
+// Get returns the record with an ID, in force or not, or nil.
+func (s *Set[T]) Get(id string) *Entry[T] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byID[id]
 }
 
 // List returns the records of a kind that are in force, in no order.
