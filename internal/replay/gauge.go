@@ -101,7 +101,8 @@ type bucketGauge struct {
 	roomy        sync.Map      // of *algo.Limit, by count
 }
 
-func (*bucketGauge) adds() bool { return true }
+// A wait depends on what is ahead of each request, which a sum would lose.
+func (g *bucketGauge) adds() bool { return g.wait == 0 }
 
 func (g *bucketGauge) newProbe() probe {
 	p := &bucketProbe{gauge: g, least: 1, most: algo.MaxCount}
@@ -116,11 +117,15 @@ func (g *bucketGauge) holding(units int64) int64 {
 	if units <= 1 {
 		return 1
 	}
-	count := scale(units, g.count, g.burst, g.burst-1)
-	if g.wait > 0 { // those ahead of the last must also drain in time
-		count = max(count, scale(units-1, int64(g.per), int64(g.wait), int64(g.wait)-1))
+	return scale(units, g.count, g.burst, g.burst-1)
+}
+
+// draining returns the least count that drains in the longest wait what another count takes a while to.
+func (g *bucketGauge) draining(count int64, while time.Duration) int64 {
+	if g.wait == 0 || while <= 0 {
+		return 1
 	}
-	return count
+	return scale(count, int64(while), int64(g.wait), int64(g.wait)-1)
 }
 
 // scale returns (n × num + up) / den, or the highest count if that is less.
@@ -142,6 +147,9 @@ type bucketProbe struct {
 	roomy  *algo.Limit
 	bucket algo.Bucket
 	peak   int64
+	// A leaky bucket will be empty a while after the last request, and has made one wait for longest.
+	last           int64
+	while, longest time.Duration
 }
 
 func (p *bucketProbe) try(count int64) {
@@ -155,22 +163,26 @@ func (p *bucketProbe) try(count int64) {
 		}
 	}
 	p.roomy, p.bucket, p.peak = limit.(*algo.Limit), algo.Bucket{Count: count}, 0
+	p.last, p.while, p.longest = 0, 0, 0
 }
 
-func (p *bucketProbe) see(time, cost int64) {
+func (p *bucketProbe) see(now, cost int64) {
 	verdict := algo.Verdict{RetryAfter: 1}
 	if cost <= p.roomy.Capacity {
-		p.bucket, verdict = p.bucket.Take(p.roomy, time, cost)
+		p.bucket, verdict = p.bucket.Take(p.roomy, now, cost)
 	}
 	p.peak = max(p.peak, usage(p.roomy, verdict))
+	p.longest = max(p.longest, p.while-time.Duration(now-p.last))
+	p.last, p.while = now, verdict.ResetAfter
 }
 
 // The peak only falls as the count rises, so the need lies between the count tried and the count
 // that holds its peak. That narrows the search from both sides, and most clients take two passes.
 func (p *bucketProbe) need() int64 {
-	tried, holding := p.roomy.Count, p.gauge.holding(p.peak)
+	tried, forPeak := p.roomy.Count, p.gauge.holding(p.peak)
+	holding := max(forPeak, p.gauge.draining(tried, p.longest))
 	if holding <= tried {
-		p.least, p.most = max(p.least, holding), tried
+		p.least, p.most = max(p.least, forPeak, p.gauge.draining(tried, p.longest-1)), tried // the wait was rounded up
 	} else {
 		p.least, p.most = tried+1, min(p.most, holding)
 	}

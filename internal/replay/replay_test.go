@@ -148,7 +148,8 @@ func TestSuggestionsAreTheSmallestThatWork(t *testing.T) {
 		more         string
 		burstPercent int64
 	}{
-		{"", 0}, {"", 20}, {"", 250}, {", cost: 3", 0}, {", algorithm: leaky-bucket", 10}, {", algorithm: fixed-window", 0},
+		{"", 0}, {"", 20}, {"", 250}, {", cost: 3", 0}, {", algorithm: fixed-window", 0},
+		{", algorithm: leaky-bucket", 10}, {", algorithm: leaky-bucket", 0}, {", algorithm: leaky-bucket, cost: 3", 0},
 		{", algorithm: sliding-log", 0}, {", algorithm: sliding-window, cells: 30", 0}, {", algorithm: weighted-window", 0},
 	} {
 		with := func(count int64) Rule {

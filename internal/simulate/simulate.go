@@ -3,6 +3,7 @@
 package simulate
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -59,7 +60,7 @@ func Describe(r *rules.Rule) string {
 	}
 	if c := r.Concurrency; c.Adaptive {
 		parts = append(parts, "adaptive")
-	} else if most := max(c.Max, r.FleetConcurrency); most > 0 {
+	} else if most := min(cmp.Or(c.Max, r.FleetConcurrency), cmp.Or(r.FleetConcurrency, c.Max)); most > 0 {
 		parts = append(parts, report.Count(int64(most))+" at once")
 	}
 	if r.Breaker != nil {

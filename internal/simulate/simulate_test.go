@@ -178,3 +178,15 @@ func TestChartsInABrowser(t *testing.T) {
 		t.Errorf("cut off by their chart's edge: %q", clipped)
 	}
 }
+
+func TestDescribeGivesTheConcurrencyThatBindsOneNode(t *testing.T) {
+	for want, r := range map[string]*rules.Rule{
+		"2 at once": {Overload: rules.Overload{Concurrency: rules.Concurrency{Max: 2}, FleetConcurrency: 5}},
+		"3 at once": {Overload: rules.Overload{Concurrency: rules.Concurrency{Max: 9}, FleetConcurrency: 3}},
+		"4 at once": {Overload: rules.Overload{FleetConcurrency: 4}},
+	} {
+		if got := Describe(r); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
