@@ -15,9 +15,10 @@ import (
 
 type replayFlags struct {
 	reportFlags
-	compare string
-	fields  []string
-	top     int
+	compare  string
+	fields   []string
+	top      int
+	showKeys bool
 }
 
 func newReplayCommand() *cobra.Command {
@@ -51,11 +52,12 @@ order. With no LOG, or with -, it reads standard input.`,
 	cmd.Flags().StringVar(&f.compare, "compare", "", "a proposed rules `FILE`, to name the clients that it would newly refuse")
 	cmd.Flags().StringSliceVar(&f.fields, "field", nil, "where the log keeps an attribute, the time or the duration, as `NAME=SOURCE`; repeatable")
 	cmd.Flags().IntVar(&f.top, "top", 10, "the most clients that a list names")
+	cmd.Flags().BoolVar(&f.showKeys, "show-keys", false, "do not mask keys from headers, cookies and queries, which may be credentials")
 	return cmd
 }
 
 func (f *replayFlags) options(cmd *cobra.Command, paths []string) (o replay.Options, err error) {
-	o.Top, o.Progress = f.top, report.NewProgress(cmd.ErrOrStderr())
+	o.Top, o.ShowKeys, o.Progress = f.top, f.showKeys, report.NewProgress(cmd.ErrOrStderr())
 	if f.top < 1 || f.top > 1_000_000 {
 		return o, fmt.Errorf("--top %d is not between 1 and 1,000,000", f.top)
 	}

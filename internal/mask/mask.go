@@ -56,13 +56,21 @@ func NewBook() *Book { return &Book{secret: []byte(rand.Text()), recent: map[str
 // Show returns key for display, masked if it is secret.
 func (b *Book) Show(key string, secret bool) Key {
 	if secret && !isAddressInstead(key) {
-		return Key{"****" + hint(key), b.refer(Target{Key: key, Secret: true}), true}
+		return Key{Hide(key), b.refer(Target{Key: key, Secret: true}), true}
 	}
 	text := printable(key)
 	if text != key || len(key) > longestTyped || strings.HasPrefix(key, refPrefix) || key != strings.TrimSpace(key) {
 		return Key{Text: text, Ref: b.refer(Target{Key: key})}
 	}
 	return Key{Text: key, Ref: key}
+}
+
+// Hide returns what may be shown of a key that may be a credential.
+func Hide(key string) string {
+	if isAddressInstead(key) {
+		return key
+	}
+	return "****" + hint(key)
 }
 
 // ShowUnknown stands in for the key of a record of which this node has only the ID.

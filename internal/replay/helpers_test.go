@@ -16,7 +16,7 @@ func logOf(name string, lines []string) Log {
 }
 
 func optionsFor(rules string, lines []string) Options {
-	return Options{Logs: []Log{logOf("a.log", lines)}, Rules: Rules{"rules.yaml", []byte(rules)}, Top: 1000}
+	return Options{Logs: []Log{logOf("a.log", lines)}, Rules: Rules{"rules.yaml", []byte(rules)}, Top: 1000, ShowKeys: true}
 }
 
 func mustRun(t testing.TB, o Options) *Result {

@@ -40,7 +40,7 @@ func (r *Result) Page() *report.Page {
 	for _, rule := range r.Rules {
 		if rule.hasOwnClients() && rule.Refused+rule.Delayed > 0 {
 			rule.Clients.Top = slices.DeleteFunc(slices.Clone(rule.Clients.Top), func(c Client) bool { return c.Refused+c.Delayed == 0 })
-			add(clientsSection("By key of "+rule.Name, "", strings.Join(rule.Key, "|"), rule.Clients))
+			add(rule.keysSection("By key of ", rule.Clients))
 		}
 	}
 	add(r.suggestions()...)
@@ -80,6 +80,14 @@ func (r *Rule) hasOwnClients() bool {
 	return len(r.Key) > 0 && (r.Shadow || !slices.Equal(r.Key, []string{attr.Name{Kind: attr.IP}.String()}))
 }
 
+func (r *Rule) keysSection(title string, keys Clients) report.Section {
+	lead := ""
+	if r.Masked {
+		lead = "These may be credentials. --show-keys shows them whole."
+	}
+	return clientsSection(title+r.Name, lead, strings.Join(r.Key, "|"), keys)
+}
+
 var countColumns = []report.Column{
 	{Title: "requests", Numeric: true},
 	{Title: "delayed", Numeric: true, Tone: report.Delayed},
@@ -109,7 +117,7 @@ func clientsSection(title, lead, keyedBy string, clients Clients) report.Section
 	t := &report.Table{Columns: slices.Concat([]report.Column{{Title: keyedBy}}, countColumns, []report.Column{{Title: "share", Numeric: true}})}
 	for _, c := range clients.Top {
 		key, share := c.Key, report.None
-		if key == "@" {
+		if key == attr.Anonymous {
 			key = "(unknown)"
 		}
 		if c.Refused > 0 {
@@ -163,7 +171,7 @@ func (r *Result) comparison() []report.Section {
 	}
 	for _, rule := range c.Rules {
 		if rule.hasOwnClients() && rule.NewlyRefused != nil && rule.NewlyRefused.Count > 0 {
-			sections = append(sections, clientsSection("Newly refused keys of "+rule.Name, "", strings.Join(rule.Key, "|"), *rule.NewlyRefused))
+			sections = append(sections, rule.keysSection("Newly refused keys of ", *rule.NewlyRefused))
 		}
 	}
 	if c.Spared.Count > 0 {

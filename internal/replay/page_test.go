@@ -2,6 +2,8 @@ package replay
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,6 +30,7 @@ func hostile(t *testing.T) *Result {
   - {name: per-key, key: header.X-Api-Key, limit: 1000/h}`, nil)
 	o.Logs = []Log{logOf("<b>\x1b[31m.log", slices.Concat(generate(5, 9000, 300), times(90, nasty), []string{markup + "\x1b]0;title\x07"}))}
 	o.Proposed, o.Top = &Rules{"stricter.yaml", []byte("rules: [{name: per-client, key: ip, limit: 2/min}]")}, 5
+	o.ShowKeys = false
 	return mustRun(t, o)
 }
 
@@ -84,5 +87,24 @@ func TestPageInABrowser(t *testing.T) {
 	page.Screenshot("phone")
 	if browsertest.Eval[bool](page, `document.documentElement.scrollWidth > innerWidth`) {
 		t.Error("the page is wider than a phone")
+	}
+}
+
+func TestCredentialsAreMaskedUnlessAskedFor(t *testing.T) {
+	const secret = "live-0123456789abcdefWXYZ"
+	for _, key := range []string{"header.X-Api-Key", "[ip, query.token]", "[header.User-Agent, cookie.s]"} {
+		file := "rules: [{name: r, key: " + key + ", limit: %d/min}]"
+		line := event("10.0.0.1", 0, strings.ReplaceAll(`,"path":"/?token=KEY","http_x_api_key":"KEY","http_cookie":"s=KEY","http_user_agent":"a"`, "KEY", secret))
+		o := optionsFor(fmt.Sprintf(file, 5), times(3, line))
+		o.Proposed = &Rules{"new.yaml", fmt.Appendf(nil, file, 1)}
+		for _, o.ShowKeys = range []bool{false, true} {
+			result, out := mustRun(t, o), new(bytes.Buffer)
+			if err := errors.Join(result.Page().WriteText(out), result.Page().WriteHTML(out), json.NewEncoder(out).Encode(result)); err != nil {
+				t.Fatal(err)
+			}
+			if text := out.String(); strings.Contains(text, secret) != o.ShowKeys || strings.Contains(text, "****WXYZ") == o.ShowKeys {
+				t.Errorf("key %s, shown %v:\n%s", key, o.ShowKeys, text)
+			}
+		}
 	}
 }

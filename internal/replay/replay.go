@@ -38,7 +38,9 @@ type Options struct {
 	// Proposed, if set, is run on the same traffic and compared with Rules.
 	Proposed *Rules
 	// Top is the most clients that any list names.
-	Top      int
+	Top int
+	// ShowKeys leaves unmasked the keys that may be credentials.
+	ShowKeys bool
 	Progress *report.Progress
 }
 

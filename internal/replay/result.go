@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/accesslog"
+	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/mask"
 	"github.com/tidegate/tidegate/internal/report"
 	"github.com/tidegate/tidegate/internal/simulate"
 )
@@ -89,6 +91,8 @@ type Rule struct {
 	Suggestions []Suggestion `json:"suggestions"`
 	// NewlyRefused is set in a comparison: the rule's keys that the first file never refused.
 	NewlyRefused *Clients `json:"newly_refused,omitempty"`
+	// Masked says that its keys may be credentials, and are not shown.
+	Masked bool `json:"masked"`
 }
 
 // Suggestion is the least limit that would have refused nothing to a share of a rule's clients.
@@ -121,7 +125,7 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 	r := &Result{
 		Requests: total.Requests, Allowed: total.Allowed, Refused: total.Refused, Skipped: reader.Skipped, Delayed: total.Delayed,
 		From: time.Unix(0, traffic.first).UTC(), To: time.Unix(0, traffic.last).UTC(),
-		Outcome:     trials[0].result(o.Top),
+		Outcome:     trials[0].result(o),
 		Concurrency: traffic.concurrency(),
 		Warnings:    warnings(reader, traffic, trials),
 		Unreadable:  append([]accesslog.Problem{}, reader.Problems...),
@@ -131,30 +135,45 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 	}
 	if proposed := trials[0].rival; proposed != nil {
 		r.Comparison = &Comparison{
-			Counts: proposed.addresses.Counts, Outcome: proposed.result(o.Top),
+			Counts: proposed.addresses.Counts, Outcome: proposed.result(o),
 			NewlyRefused: proposed.addresses.refusedOnlyHere(o.Top), Spared: total.refusedOnlyHere(o.Top),
 		}
 		for i, rule := range proposed.rules {
 			if !rule.Shadow {
-				r.Comparison.Rules[i].NewlyRefused = new(rule.keys.refusedOnlyHere(o.Top))
+				entry := &r.Comparison.Rules[i]
+				entry.NewlyRefused = new(rule.keys.refusedOnlyHere(o.Top).masked(entry.Masked))
 			}
 		}
 	}
 	return r
 }
 
-func (t *trial) result(top int) Outcome {
+func (t *trial) result(options Options) Outcome {
+	top := options.Top
 	o := Outcome{
 		Config: t.name, LongestDelayMs: float64(t.longest) / float64(time.Millisecond),
 		Clients: t.addresses.all(top), Rules: []Rule{}, Timeline: t.timeline,
 	}
 	for _, r := range t.rules {
+		masked := !options.ShowKeys && slices.ContainsFunc(r.spec.Key, mayBeCredential)
 		o.Rules = append(o.Rules, Rule{
 			Name: r.Name, Limit: simulate.Describe(r.spec), Key: append([]string{}, r.Key...), Shadow: r.Shadow,
-			Counts: r.keys.Counts, Clients: r.keys.all(top), Suggestions: r.suggestions(),
+			Counts: r.keys.Counts, Clients: r.keys.all(top).masked(masked), Suggestions: r.suggestions(), Masked: masked,
 		})
 	}
 	return o
+}
+
+// mayBeCredential spares the headers that every access log has in plain sight.
+func mayBeCredential(name attr.Name) bool {
+	return name.Secret() && !slices.Contains([]string{"header.User-Agent", "header.Referer", "header.X-Forwarded-For"}, name.String())
+}
+
+func (c Clients) masked(secret bool) Clients {
+	for i := 0; secret && i < len(c.Top); i++ {
+		c.Top[i].Key = mask.Hide(c.Top[i].Key)
+	}
+	return c
 }
 
 func (t *table) all(top int) Clients {
