@@ -8,9 +8,7 @@ package policy
 import (
 	"context"
 	"errors"
-	"io"
 	"net/netip"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +18,7 @@ import (
 	"github.com/tidegate/tidegate/internal/records"
 	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/internal/store"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 	"github.com/tidegate/tidegate/lease"
 )
 
@@ -81,7 +80,7 @@ func WithTrustedProxies(networks ...netip.Prefix) Option {
 
 // Load reads a rules file.
 func Load(path string, opts ...Option) (*Policy, error) {
-	data, err := readFile(path)
+	data, err := yamlfile.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -105,16 +104,6 @@ func ForLimit(limit string, opts ...Option) (*Policy, error) {
 		return nil, err
 	}
 	return start("limit", file, opts)
-}
-
-// readFile reads no more than it takes to see that a file is too large.
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(f, rules.MaxBytes+1))
-	return data, errors.Join(err, f.Close())
 }
 
 func start(name string, file *rules.File, opts []Option) (p *Policy, err error) {

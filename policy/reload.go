@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/rules"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 // Reload replaces the rules in one step, while decisions go on. A rule that keeps its name keeps
@@ -18,7 +19,7 @@ func (p *Policy) Reload(name string, data []byte) error {
 
 // ReloadFile is [Policy.Reload] with the contents of a file.
 func (p *Policy) ReloadFile(path string) error {
-	data, err := readFile(path)
+	data, err := yamlfile.ReadFile(path)
 	if err != nil {
 		return p.reload(path, nil, err)
 	}

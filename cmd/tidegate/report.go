@@ -15,6 +15,7 @@ import (
 	"github.com/tidegate/tidegate/internal/replay"
 	"github.com/tidegate/tidegate/internal/report"
 	"github.com/tidegate/tidegate/internal/rules"
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 // reportFlags are those that replay and simulate share.
@@ -47,14 +48,9 @@ func (f *reportFlags) rules() (replay.Rules, error) {
 	return replay.Rules{Name: f.limit, Data: fmt.Appendf(nil, "rules: [{name: per-client, key: ip, limit: %q}]", f.limit)}, nil
 }
 
-// readRules reads no more than it takes to see that a file is too large.
 func readRules(path string) (replay.Rules, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return replay.Rules{}, err
-	}
-	data, err := io.ReadAll(io.LimitReader(file, rules.MaxBytes+1))
-	return replay.Rules{Name: path, Data: data}, errors.Join(err, file.Close())
+	data, err := yamlfile.ReadFile(path)
+	return replay.Rules{Name: path, Data: data}, err
 }
 
 // checkHTML keeps the page from being written over a log, as `--html *.log` would have it.

@@ -15,10 +15,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxLine is the longest line that is read, in bytes. Servers refuse requests well below it.
-const MaxLine = 256 << 10
+// maxLine is the longest line that is read, in bytes. Servers refuse requests well below it.
+const maxLine = 256 << 10
 
-var errTooLong = fmt.Errorf("longer than %d KiB", MaxLine>>10)
+var errTooLong = fmt.Errorf("longer than %d KiB", maxLine>>10)
 
 // block is many whole lines, the start of one that is too long, or the error that ends the log.
 type block struct {
@@ -78,14 +78,14 @@ func decode(log io.Reader) (*bufio.Reader, error) {
 		}
 		log = unzipped
 	}
-	return bufio.NewReaderSize(transform.NewReader(log, unicode.BOMOverride(transform.Nop)), MaxLine), nil
+	return bufio.NewReaderSize(transform.NewReader(log, unicode.BOMOverride(transform.Nop)), maxLine), nil
 }
 
 // nextLines returns as many whole lines as the buffer holds, each ending in a plain newline.
 func nextLines(text *bufio.Reader) (string, error) {
-	block, err := text.Peek(MaxLine)
+	block, err := text.Peek(maxLine)
 	if err == nil {
-		end := bytes.LastIndexAny(block[:MaxLine-1], "\r\n")
+		end := bytes.LastIndexAny(block[:maxLine-1], "\r\n")
 		if end >= 0 && block[end+1] == '\n' {
 			end++
 		}

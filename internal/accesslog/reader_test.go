@@ -58,7 +58,7 @@ func TestUntidyReadsAsTidy(t *testing.T) {
 }
 
 func TestUnreadableLinesAreCountedAndTheFirstShown(t *testing.T) {
-	log := combined + "\n\n" + strings.Repeat("x", 3*MaxLine) + "\n" + combined + "\n" + strings.Repeat("junk\r\n", 20) + combined
+	log := combined + "\n\n" + strings.Repeat("x", 3*maxLine) + "\n" + combined + "\n" + strings.Repeat("junk\r\n", 20) + combined
 	got, r, err := readAll(t, log)
 	if err != nil || len(got) != 3 || r.Skipped != 21 || len(r.Problems) != maxProblems {
 		t.Fatalf("read %d, skipped %d, showed %d, error %v", len(got), r.Skipped, len(r.Problems), err)

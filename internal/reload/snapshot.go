@@ -3,7 +3,6 @@ package reload
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -61,12 +60,7 @@ func read(path string, info fs.FileInfo, last file) file {
 		return last
 	}
 	settled := time.Since(info.ModTime()) > coarsestClock
-	f, err := os.Open(path)
-	if err != nil {
-		return file{}
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, yamlfile.MaxBytes+1))
+	data, err := yamlfile.ReadFile(path)
 	if err != nil {
 		return file{}
 	}

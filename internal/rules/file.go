@@ -16,8 +16,7 @@ import (
 
 // Limits on a rules file.
 const (
-	MaxBytes      = yamlfile.MaxBytes
-	MaxRules      = 10_000
+	maxRules      = 10_000
 	maxAttributes = 16 // in one key or one match
 )
 

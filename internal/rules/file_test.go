@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
 const clean = `trusted_proxies: [10.0.0.0/8]
@@ -129,11 +131,11 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 8))
 	}
 	for want, text := range map[string]string{
-		"is over 4 MiB":         good + strings.Repeat("#", MaxBytes),
+		"is over 4 MiB":         good + strings.Repeat("#", yamlfile.MaxBytes),
 		"aliases written out":   bomb,
 		"refers to itself":      "rules: &r [*r]",
 		"nested more than":      strings.Repeat("[", 100) + strings.Repeat("]", 100),
-		"more than 10000 rules": "rules: [" + strings.Repeat("a,", MaxRules+1) + "]",
+		"more than 10000 rules": "rules: [" + strings.Repeat("a,", maxRules+1) + "]",
 		"empty":                 "# nothing\n",
 	} {
 		if _, err := Parse("rules.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {

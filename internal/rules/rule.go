@@ -59,8 +59,8 @@ func (s Statuses) Contains(status int) bool {
 
 func (r *reader) rules(n *yaml.Node) (rules []*Rule) {
 	items := yamlfile.List(n)
-	if len(items) > MaxRules {
-		r.Fail(items[MaxRules], "more than %d rules", MaxRules)
+	if len(items) > maxRules {
+		r.Fail(items[maxRules], "more than %d rules", maxRules)
 		return nil
 	}
 	lines := map[string]int{}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,6 +20,16 @@ import (
 
 // MaxBytes is the most that a file may hold, also with its aliases written out.
 const MaxBytes = 4 << 20
+
+// ReadFile reads no more than it takes to see that a file is too large.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
+	return data, errors.Join(err, f.Close())
+}
 
 const (
 	maxDepth  = 64

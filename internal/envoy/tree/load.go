@@ -3,7 +3,6 @@ package tree
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,12 +69,7 @@ func (l *loader) visit(source, name string, depth int) error {
 }
 
 func (l *loader) read(source, name string) error {
-	file, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes+1))
+	data, err := yamlfile.ReadFile(source)
 	if err != nil {
 		return err
 	}
