@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/redistest"
+	"github.com/tidegate/tidegate/lease"
 )
 
 func TestCluster(t *testing.T) {
@@ -70,7 +71,7 @@ func TestCluster(t *testing.T) {
 		l := newLimiter(t, s, perDay(3), tidegate.WithName("moving"))
 		var keys []string
 		for i := 0; len(keys) < 40; i++ {
-			if key := fmt.Sprint(i); partitionOf(key) == 1 {
+			if key := fmt.Sprint(i); s.pepper.partitionOf(key) == 1 {
 				keys = append(keys, key)
 			}
 		}
@@ -82,5 +83,30 @@ func TestCluster(t *testing.T) {
 		cluster.MoveSlot(slotOf(tags[1]), cluster.Nodes[0], cluster.Nodes[1], func() { round(40) })
 		round(40)
 		round(0)
+	})
+	t.Run("groups and leases stay exact while a slot moves", func(t *testing.T) {
+		shard := "0"
+		for i := 0; s.pepper.partitionOf(shard) != 2; i++ {
+			shard = fmt.Sprint(i)
+		}
+		oneSlot := tidegate.WithShard(func(string) string { return shard })
+		user, org := newLimiter(t, s, perDay(5), oneSlot), newLimiter(t, s, perDay(10), oneSlot, tidegate.WithName("org"))
+		leased, _ := lease.New(s)
+		sale := newLimiter(t, s, perDay(50), oneSlot, tidegate.WithName("sale"), tidegate.WithStore(leased))
+		send(t, org, "", 1)
+		send(t, sale, "", 1)
+		// Wherever those two are by halfway, the keys that go with them do not exist there yet.
+		cluster.MoveSlot(slotOf(tags[2]), cluster.Nodes[0], cluster.Nodes[1], func() {
+			for i, allowed := range []int64{5, 4} {
+				got := flood(t, 1, 8, func(int) (tidegate.Decision, error) {
+					d, err := tidegate.Group{{Limiter: user, Key: fmt.Sprint(i), Cost: 1}, {Limiter: org, Cost: 1}}.Allow(t.Context())
+					return d.Decision, err
+				})
+				want(t, "groups", got, tally{allowed: allowed})
+			}
+			want(t, "left to the second user", remaining(t, user, "1"), 1)
+			want(t, "leased", flood(t, 4, 100, func(int) (tidegate.Decision, error) { return sale.Allow(t.Context(), "") }), tally{allowed: 49})
+			want(t, "close", leased.Close(), nil)
+		})
 	})
 }

@@ -140,6 +140,65 @@ func TestOpenAndCloseLeaveNothingBehind(t *testing.T) {
 	})
 }
 
+// It counts the process's goroutines, so it runs alone.
+func TestDroppedStoresLeaveNothingBehind(t *testing.T) {
+	server, goroutines := redistest.Start(t), runtime.NumGoroutine()
+	for range 10 {
+		s, err := Open(server.URL() + "?timeout=10s")
+		if err != nil {
+			t.Fatal(err)
+		}
+		send(t, newLimiter(t, s, perDay(10)), "key", 4)
+	}
+	redistest.Eventually(t, "goroutines and sockets are gone", func() bool {
+		runtime.GC()
+		return runtime.NumGoroutine() <= goroutines+2 && server.Info("connected_clients") == "1"
+	})
+}
+
+func TestChargeThatArrivesLongAfterItsCallerLeftDoesNothing(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	relay, witness := redistest.StartRelay(t, server.Addr), newStore(t, server.Client())
+	witness.stop()
+	for _, algorithm := range []tidegate.Algorithm{tidegate.TokenBucket, tidegate.FixedWindow} {
+		s := newStore(t, relay.Client(), WithTimeout(300*time.Millisecond))
+		s.stop()
+		l := newLimiter(t, s, perYear(10, algorithm))
+		remaining(t, l, "key")
+		server.Do("CONFIG", "RESETSTAT")
+		relay.Stall()
+		want(t, "degraded", send(t, l, "key", 1).degraded, 1)
+		time.Sleep(lateness + time.Second) // with room for a slow reading of the server's clock
+		relay.Resume()
+		redistest.Eventually(t, "the script arrives", func() bool { return server.Info("cmdstat_evalsha") != "" })
+		want(t, "remaining", remaining(t, newLimiter(t, witness, l.Limit()), "key"), 10)
+	}
+}
+
+func TestServerClockThatJumpsAheadDegradesNothing(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, redistest.Start(t).Client())
+	s.stop()
+	s.whole.clock.last.Store(&reading{time.Now(), time.Now().Add(-time.Hour).UnixMicro()})
+	want(t, "requests", send(t, newLimiter(t, s, perDay(10)), "key", 30), tally{allowed: 10})
+}
+
+// One round trip fits the timeout, but not the several that a new connection takes.
+func TestDistantServerIsReconnected(t *testing.T) {
+	t.Parallel()
+	relay := redistest.StartRelay(t, redistest.Start(t).Addr)
+	s := newStore(t, relay.Client(), WithTimeout(400*time.Millisecond))
+	l := newLimiter(t, s, perDay(10))
+	relay.Delay(210 * time.Millisecond)
+	relay.Cut()
+	redistest.Eventually(t, "two callers at once are answered", func() bool { return send(t, l, "key", eagerFlights).degraded == 0 })
+
+	s.stop() // so that only the trips themselves can connect
+	relay.Cut()
+	redistest.Eventually(t, "a trip finds a connection", func() bool { return s.probe(s.whole, 0, s.timeout) == nil })
+}
+
 func TestScriptFlush(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

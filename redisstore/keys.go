@@ -23,9 +23,22 @@ var tags = [partitions]string{
 	"LG", "oS", "Ng", "ms", "sJ", "Br", "qj", "i3", "iH", "Xp", "yD", "O1", "jE", "IQ", "he", "Kq",
 }
 
-func partitionOf(shard string) int {
+// pepper is the secret that goes ahead of whatever is hashed into a key. It is
+// empty, or of one length so that it cannot run together with what follows.
+type pepper []byte
+
+func newPepper(secret string) pepper {
+	if secret == "" {
+		return nil
+	}
+	digest := sha256.Sum256([]byte(secret))
+	return digest[:]
+}
+
+func (p pepper) partitionOf(shard string) int {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(shard))  // never fails
+	_, _ = hash.Write(p) // never fails
+	_, _ = hash.Write([]byte(shard))
 	const golden = 0x9E3779B97F4A7C15 // carries the last bytes' effect up to the top bits
 	return int(hash.Sum64() * golden >> 32 * partitions >> 32)
 }
@@ -36,13 +49,13 @@ type address struct {
 	partition int
 }
 
-func addressOf(shard string, owners ...string) address {
-	text := append(make([]byte, 0, 256), shard...)
+func (p pepper) addressOf(shard string, owners ...string) address {
+	text := append(append(make([]byte, 0, 256), p...), shard...)
 	for _, owner := range owners {
 		text = binary.BigEndian.AppendUint32(append(text, owner...), uint32(len(owner)))
 	}
 	digest := sha256.Sum256(text)
-	return address{[16]byte(digest[:]), partitionOf(shard)}
+	return address{[16]byte(digest[:]), p.partitionOf(shard)}
 }
 
 // keyspace is the start of every key: the prefix and the format version.

@@ -13,7 +13,7 @@ const (
 	// batchOps is when a batch is full. It bounds how long one script blocks
 	// Redis, and with one more call on top every index still fits a byte.
 	batchOps = 128
-	_        = byte(batchOps + store.MaxOps + 1)
+	_        = byte(batchOps + store.MaxOps + 2)
 
 	// With eagerFlights round trips under way, calls gather into a batch. Two
 	// keep Redis busy while the client reads a reply.
@@ -31,7 +31,8 @@ var errBacklog = errors.New("too many calls are waiting")
 // batches behind it. So a caller has only its batch to wait for.
 type lane struct {
 	store *Store
-	link  link
+	link  *link
+	clock serverClock
 	breaker
 
 	mu      sync.Mutex
@@ -174,7 +175,7 @@ func (l *lane) fly(b *batch) {
 		return
 	}
 	for _, p := range b.parcels {
-		p.seal(l.store)
+		p.seal(l.store, l.clock.lapse(b.deadline))
 	}
 	started := time.Now()
 	if !started.Before(b.deadline) {

@@ -2,6 +2,8 @@ package redisstore
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,20 +14,32 @@ type link struct {
 	origin, client redis.UniversalClient
 	// obeys is set if the client itself keeps to the deadline. Any other is left behind on a goroutine.
 	obeys bool
+	// broke is when a connection was last lost.
+	broke atomic.Pointer[time.Time]
 }
 
-func newLink(client redis.UniversalClient, timeout time.Duration) link {
+// mending is how long after losing a connection trips are left to finish past
+// their deadline. Connecting takes several round trips, which a distant server
+// may never fit into the timeout, and a trip that is cut short starts it over.
+const mending = 10 * time.Second
+
+func (l *link) isMending() bool {
+	broke := l.broke.Load()
+	return broke != nil && time.Since(*broke) < mending
+}
+
+func newLink(client redis.UniversalClient, timeout time.Duration) *link {
 	if direct, ok := client.(*redis.Client); ok {
 		// The copy shares the caller's connections and hooks, but has options of its own.
 		direct = direct.WithTimeout(max(timeout, startupTimeout))
 		direct.Options().ContextTimeoutEnabled = true
-		return link{client, direct, true}
+		return &link{origin: client, client: direct, obeys: true}
 	}
-	return link{client, client, false}
+	return &link{origin: client, client: client}
 }
 
 // name says which server a log line is about.
-func (l link) name() string {
+func (l *link) name() string {
 	if direct, ok := l.client.(*redis.Client); ok {
 		return direct.Options().Addr
 	}
@@ -33,26 +47,35 @@ func (l link) name() string {
 }
 
 // roundTrip sends each request once.
-func (l link) roundTrip(ctx context.Context, requests []*request) {
+func (l *link) roundTrip(ctx context.Context, requests []*request) {
 	commands := make([]redis.Cmder, len(requests))
 	for i, r := range requests {
 		commands[i] = once{redis.NewCmd(ctx, r.args...)}
 	}
-	if l.obeys {
+	if l.obeys && !l.isMending() {
 		l.process(ctx, commands)
-	} else if !within(ctx, func() { l.process(ctx, commands) }) {
+	} else if ctx.Err() != nil || !within(ctx, func() { l.processPastDeadline(ctx, commands) }) {
 		fail(requests, errTimeout)
 		return
 	}
 	for i, r := range requests {
 		if r.reply, r.err = commands[i].(once).Result(); r.err != nil {
-			r.err = cleaned(r.err)
+			if r.err = cleaned(r.err); !isReply(r.err) {
+				l.broke.Store(new(time.Now()))
+			}
 		}
 	}
 }
 
+func (l *link) processPastDeadline(ctx context.Context, commands []redis.Cmder) {
+	deadline, _ := ctx.Deadline()
+	ctx, cancel := context.WithDeadline(context.Background(), deadline.Add(startupTimeout))
+	defer cancel()
+	l.process(ctx, commands)
+}
+
 // process leaves any error in the commands.
-func (l link) process(ctx context.Context, commands []redis.Cmder) {
+func (l *link) process(ctx context.Context, commands []redis.Cmder) {
 	if len(commands) == 1 {
 		_ = l.client.Process(ctx, commands[0])
 		return
@@ -82,7 +105,7 @@ const maxTries = 5
 
 // send runs the requests, and returns an error if none succeeded. A request is
 // sent again only if the server said that it did not run.
-func (s *Store) send(ctx context.Context, over link, requests []*request) error {
+func (s *Store) send(ctx context.Context, over *link, requests []*request) error {
 	s.keepSending(ctx, over, requests)
 	for _, r := range requests {
 		if r.err == nil {
@@ -92,14 +115,23 @@ func (s *Store) send(ctx context.Context, over link, requests []*request) error 
 	return requests[0].err
 }
 
-// sendAside sends a request of the store's own, past the lane's queue and breaker.
-func (s *Store) sendAside(l *lane, timeout time.Duration, r *request) error {
+// sendAside sends requests of the store's own, past the lane's queue and breaker.
+func (s *Store) sendAside(l *lane, timeout time.Duration, requests ...*request) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	return s.send(ctx, l.link, []*request{r})
+	return s.send(ctx, l.link, requests)
 }
 
-func (s *Store) keepSending(ctx context.Context, over link, pending []*request) {
+// connect opens the connections that steady traffic and the probes need, so that no caller waits for one.
+func (s *Store) connect(l *lane) {
+	var pings sync.WaitGroup
+	for range eagerFlights + 1 {
+		pings.Go(func() { _ = s.sendAside(l, startupTimeout, &request{args: []any{"ping"}}) })
+	}
+	pings.Wait()
+}
+
+func (s *Store) keepSending(ctx context.Context, over *link, pending []*request) {
 	for try := 1; len(pending) > 0 && try <= maxTries; try++ {
 		over.roundTrip(ctx, pending)
 		var again []*request
@@ -109,6 +141,8 @@ func (s *Store) keepSending(ctx context.Context, over link, pending []*request) 
 				continue
 			case redis.HasErrorPrefix(r.err, "NOSCRIPT"):
 				r.sendSource()
+			case redis.HasErrorPrefix(r.err, lapsed):
+				r.neverLapse()
 			case redis.IsReadOnlyError(r.err):
 				// After a failover. go-redis has dropped the connection, and the next may reach the new primary.
 			case s.cluster != nil && isRedirect(r.err):

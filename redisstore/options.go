@@ -13,6 +13,7 @@ type Option func(*options)
 type options struct {
 	timeout    time.Duration
 	prefix     string
+	pepper     pepper
 	fixedNodes int
 	log        *slog.Logger
 	observer   func(time.Duration, error)
@@ -25,6 +26,11 @@ func WithTimeout(d time.Duration) Option { return func(o *options) { o.timeout =
 // WithPrefix sets the start of every key, "tidegate" by default. Stores with
 // one prefix are one fleet: they share limits and count each other as nodes.
 func WithPrefix(prefix string) Option { return func(o *options) { o.prefix = prefix } }
+
+// WithSecret mixes a secret into the hash of every limit's key, so that whoever
+// reads Redis cannot even test a guess at an address. All nodes of a fleet need
+// the same one, and a new one starts every limit fresh.
+func WithSecret(secret string) Option { return func(o *options) { o.pepper = newPepper(secret) } }
 
 // WithNodes sets how many ways a limit is split while Redis fails. By default
 // the nodes count themselves through Redis.

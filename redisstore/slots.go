@@ -13,7 +13,7 @@ var _ store.Slots = (*Store)(nil)
 
 // AcquireSlot is for fleet-wide concurrency limits. It takes the slot for ttl if there is room.
 func (s *Store) AcquireSlot(ctx context.Context, slot store.Slot, limit int, ttl time.Duration) (bool, error) {
-	held, err := s.holdSlots(ctx, slotsAddress(slot), ttl, limit, slot.ID)
+	held, err := s.holdSlots(ctx, s.slotsAddress(slot), ttl, limit, slot.ID)
 	return held > 0, err
 }
 
@@ -21,7 +21,7 @@ func (s *Store) AcquireSlot(ctx context.Context, slot store.Slot, limit int, ttl
 func (s *Store) RenewSlots(ctx context.Context, slots []store.Slot, ttl time.Duration) error {
 	bySet := map[address][]any{}
 	for _, slot := range slots {
-		set := slotsAddress(slot)
+		set := s.slotsAddress(slot)
 		bySet[set] = append(bySet[set], slot.ID)
 	}
 	// All at once, so that they share batches and one timeout.
@@ -43,12 +43,14 @@ func (s *Store) RenewSlots(ctx context.Context, slots []store.Slot, ttl time.Dur
 
 // ReleaseSlot frees the slot if it is held.
 func (s *Store) ReleaseSlot(ctx context.Context, slot store.Slot) error {
-	_, err := s.holdSlots(ctx, slotsAddress(slot), 0, 0, slot.ID)
+	_, err := s.holdSlots(ctx, s.slotsAddress(slot), 0, 0, slot.ID)
 	return err
 }
 
 // No limit has the shape "slots", so the two kinds of key never meet.
-func slotsAddress(slot store.Slot) address { return addressOf(slot.Key, slot.Name, "slots", slot.Key) }
+func (s *Store) slotsAddress(slot store.Slot) address {
+	return s.pepper.addressOf(slot.Key, slot.Name, "slots", slot.Key)
+}
 
 func (s *Store) holdSlots(ctx context.Context, set address, ttl time.Duration, limit int, ids ...any) (int64, error) {
 	held, _, err := slotsReply(s.run(ctx, set.partition, slotsRequest(string(s.keyspace.appendKey(nil, set)), ttl, limit, ids...)))

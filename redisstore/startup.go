@@ -34,9 +34,12 @@ func (s *Store) checkAtStart() error {
 			s.tripped(l, err)
 		} else {
 			s.warnOfEviction(l)
+			s.connect(l)
 		}
 	}
-	s.checkIn(timeout)
+	if s.checkIn(timeout); s.fixedNodes == 0 && s.census.nodes.Load() == 0 {
+		s.log.Warn("this node cannot count the fleet yet, so its local share is the whole limit; set nodes to avoid that")
+	}
 	return nil
 }
 

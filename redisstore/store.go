@@ -83,7 +83,8 @@ func (s *Store) newLane(client redis.UniversalClient) *lane {
 }
 
 // Close takes this node out of the fleet's count and stops the store's
-// goroutine. It closes the client only if [Open] made it.
+// goroutine. It closes the client only if [Open] made it. A store that is
+// dropped unclosed stops once it has been garbage collected.
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
 		s.stop()
@@ -106,7 +107,7 @@ func (s *Store) Apply(ctx context.Context, ops []*store.Op) error {
 	}
 	keys := make([]address, 0, 4)
 	for _, op := range ops {
-		keys = append(keys, addressOf(op.Shard, op.Name, op.Limit.Shape, op.Key))
+		keys = append(keys, s.pepper.addressOf(op.Shard, op.Name, op.Limit.Shape, op.Key))
 	}
 	partition := keys[0].partition
 	if s.isOneServer() {
@@ -121,6 +122,9 @@ func (s *Store) Apply(ctx context.Context, ops []*store.Op) error {
 		if _, err = s.decide(ctx, unshared, ops, keys); err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
+	}
+	if len(ops) > 1 && redis.IsTryAgainError(err) {
+		err = store.ErrApart
 	}
 	return described(err)
 }
@@ -172,7 +176,7 @@ func (s *Store) Partition(op *store.Op) int {
 	if s.isOneServer() {
 		return 0
 	}
-	return partitionOf(op.Shard)
+	return s.pepper.partitionOf(op.Shard)
 }
 
 // Supports is for limiters. Redis can keep every limit.

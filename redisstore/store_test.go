@@ -78,7 +78,7 @@ func want[T comparable](t *testing.T, what string, got, want T) {
 
 func redisKey(s *Store, l *tidegate.Limiter, key string) string {
 	limit, _ := algo.NewLimit(algo.Config(l.Limit()))
-	return string(s.keyspace.appendKey(nil, addressOf(key, l.Name(), limit.Shape, key)))
+	return string(s.keyspace.appendKey(nil, s.pepper.addressOf(key, l.Name(), limit.Shape, key)))
 }
 
 // journal is a log that a test can read.
@@ -286,9 +286,24 @@ func TestKeysHideTheirOwners(t *testing.T) {
 	}
 	// The layout is a stored format: changing it needs a new formatVersion.
 	want(t, "key", redisKey(s, newLimiter(t, s, perDay(2)), "ada@example.com"), "shop:1:{K7}5Aqo0PNoaENEG08uRYsu8w")
-	if addressOf("", "a", "bc") == addressOf("", "ab", "c") {
+	if s.pepper.addressOf("", "a", "bc") == s.pepper.addressOf("", "ab", "c") {
 		t.Error("owners run together")
 	}
+}
+
+func TestSecretKeepsGuessesFromMatching(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	const key = "ada@example.com"
+	s := newStore(t, server.Client(), WithPrefix("shop"), WithSecret("pepper"))
+	send(t, newLimiter(t, s, perDay(5)), key, 2)
+	want(t, "the same secret", remaining(t, newLimiter(t, open(t, server.URL()+"?prefix=shop&secret=pepper"), perDay(5)), key), 3)
+	for _, guess := range []string{"", "salt"} {
+		guesser := newStore(t, server.Client(), WithPrefix("shop"), WithSecret(guess))
+		want(t, "keys found with "+guess, server.Do("EXISTS", redisKey(guesser, newLimiter(t, guesser, perDay(5)), key)), any(int64(0)))
+	}
+	want(t, "the stored format", redisKey(s, newLimiter(t, s, perDay(5)), key), "shop:1:{oS}uirIZd8iysyCvrq5zmiPow")
+	wantRefusal(t, server.URL()+"?secret=", "secret is empty")
 }
 
 func TestNodesCountThemselves(t *testing.T) {

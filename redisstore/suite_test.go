@@ -33,6 +33,7 @@ type clockedStore struct {
 func newClocked(t *testing.T, client redis.UniversalClient) *clockedStore {
 	s := newStore(t, client)
 	s.stop() // the watcher reads what is replaced here
+	s.whole.clock.last.Store(nil)
 	s.limitScript = newScript(toldTheTime + limitSource())
 	return &clockedStore{Store: s}
 }

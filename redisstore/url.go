@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,8 +27,8 @@ import (
 //	unix://[user:password@]/path[?db=database]
 //
 // Write rediss for TLS; valkey and valkeys mean the same. The parameters are
-// timeout, prefix and nodes, as the options, which they override; ca_file,
-// cert_file and key_file; and sentinel_username and sentinel_password.
+// timeout, prefix, secret and nodes, as the options, which they override;
+// ca_file, cert_file and key_file; and sentinel_username and sentinel_password.
 // No error quotes the URL, since any part of a mistyped one may be a password.
 func Open(rawURL string, opts ...Option) (*Store, error) {
 	t, err := parseURL(rawURL)
@@ -44,6 +45,7 @@ func Open(rawURL string, opts ...Option) (*Store, error) {
 		return nil, err
 	}
 	s.ownsClient = true
+	runtime.AddCleanup(s, func(client redis.UniversalClient) { _ = client.Close() }, client)
 	return s, nil
 }
 
@@ -147,6 +149,10 @@ func (t *target) setParameter(name, value string) error {
 		}
 	case "prefix":
 		t.options = append(t.options, WithPrefix(value))
+	case "secret":
+		if t.options = append(t.options, WithSecret(value)); value == "" {
+			return errors.New("secret is empty")
+		}
 	case "ca_file":
 		t.caFile = value
 	case "cert_file":
@@ -158,7 +164,7 @@ func (t *target) setParameter(name, value string) error {
 	case "sentinel_password":
 		t.SentinelPassword = value
 	default:
-		return errors.New("a parameter is not one of timeout, prefix, nodes, db, ca_file, cert_file, key_file, " +
+		return errors.New("a parameter is not one of timeout, prefix, secret, nodes, db, ca_file, cert_file, key_file, " +
 			"sentinel_username and sentinel_password; " + escapeAdvice)
 	}
 	return nil

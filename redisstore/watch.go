@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,7 +26,8 @@ func (s *Store) startWatching() error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var watcher sync.WaitGroup
-	watcher.Go(func() { s.watch(ctx) })
+	held, wakeUp := weak.Make(s), s.wakeUp
+	watcher.Go(func() { watch(ctx, held, wakeUp) })
 	s.stop = func() {
 		cancel()
 		watcher.Wait()
@@ -33,32 +35,42 @@ func (s *Store) startWatching() error {
 	return nil
 }
 
-// watch follows a Cluster's changes, closes breakers, and keeps this node counted.
-func (s *Store) watch(ctx context.Context) {
-	for sleep(ctx, probeEvery) {
-		if s.Stats().Err == nil {
+// watch makes rounds until the store is closed or collected. One that was
+// merely dropped would otherwise count as a node, and shrink every share, for good.
+func watch(ctx context.Context, held weak.Pointer[Store], wakeUp <-chan struct{}) {
+	for failing := false; sleep(ctx, probeEvery); {
+		if !failing {
 			select {
 			case <-ctx.Done():
 				return
-			case <-s.wakeUp:
+			case <-wakeUp:
 			case <-time.After(watchEvery - probeEvery):
 			}
 		}
-		s.route(s.timeout)
-		var probes sync.WaitGroup
-		for l, partition := range s.lanes() {
-			probes.Go(func() { s.look(l, partition) })
+		s := held.Value()
+		if s == nil {
+			return
 		}
-		probes.Wait()
-		s.checkIn(s.timeout)
+		s.makeRound()
+		failing = s.Stats().Err != nil
 	}
+}
+
+// makeRound follows a Cluster's changes, closes breakers, and keeps this node counted.
+func (s *Store) makeRound() {
+	s.route(s.timeout)
+	var probes sync.WaitGroup
+	for l, partition := range s.lanes() {
+		probes.Go(func() { s.look(l, partition) })
+	}
+	probes.Wait()
+	s.checkIn(s.timeout)
 }
 
 // look probes one server, so that its breaker is right even with no traffic.
 func (s *Store) look(l *lane, partition int) {
 	if l.fault() != nil {
-		// Connecting takes several round trips, which a distant server may never fit into the timeout.
-		_ = s.sendAside(l, startupTimeout, &request{args: []any{"ping"}})
+		s.connect(l)
 	}
 	if err := s.probe(l, partition, s.timeout); err != nil {
 		if l.count(err) {
@@ -105,16 +117,19 @@ func (s *Store) probe(l *lane, partition int, timeout time.Duration) error {
 	return s.tryOps(l, partition, timeout, &store.Op{Op: algo.Op{Limit: probeLimit, Cost: 1}})
 }
 
-// tryOps sends ops on throwaway keys.
+// tryOps sends ops on throwaway keys, and reads the server's clock on the same trip.
 func (s *Store) tryOps(l *lane, partition int, timeout time.Duration, ops ...*store.Op) error {
 	keys := make([]address, len(ops))
 	for i, op := range ops {
-		keys[i] = address{addressOf(s.census.id, op.Limit.Shape).digest, partition}
+		keys[i] = address{s.pepper.addressOf(s.census.id, op.Limit.Shape).digest, partition}
 	}
 	var p parcel
 	p.add(ops, keys)
-	p.seal(s)
-	return s.sendAside(l, timeout, &p.request)
+	p.seal(s, never)
+	asked, clock := time.Now(), request{args: []any{"time"}}
+	_ = s.sendAside(l, timeout, &p.request, &clock) // each has its own error
+	l.clock.set(asked, &clock)
+	return p.err
 }
 
 // lanes returns each lane in use, with one of its partitions.

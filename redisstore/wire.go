@@ -17,7 +17,8 @@ import (
 //	KEYS      the keys
 //	ARGV[1]   the plan, in bytes: for each call its size, then for each of its
 //	          ops an index into ARGV and one into KEYS; lastly 1 if all calls are plain
-//	ARGV[2…]  the ops, as appendOp packs them
+//	ARGV[2]   when the script lapses, as a double
+//	ARGV[3…]  the ops, as appendOp packs them
 //	reply     resultFields doubles for each op of the plan
 type parcel struct {
 	request
@@ -51,7 +52,7 @@ func (p *parcel) add(ops []*store.Op, keys []address) int {
 	for i, op := range ops {
 		question := op.Op
 		question.Result = algo.Result{}
-		p.plan = append(p.plan, byte(intern(&p.ops, question)+2), byte(intern(&p.keys, keys[i])+1))
+		p.plan = append(p.plan, byte(intern(&p.ops, question)+3), byte(intern(&p.keys, keys[i])+1))
 	}
 	p.size += len(ops)
 	return p.size - len(ops)
@@ -67,15 +68,16 @@ func intern[T comparable](list *[]T, item T) int {
 }
 
 // seal writes the parcel's request.
-func (p *parcel) seal(s *Store) {
-	p.request = s.limitScript.request(len(p.keys), 1+len(p.ops))
-	text := make([]byte, 0, len(p.keys)*(len(s.keyspace)+26)+len(p.ops)*88)
+func (p *parcel) seal(s *Store, lapse int64) {
+	p.request = s.limitScript.request(len(p.keys), 2+len(p.ops))
+	text := make([]byte, 0, len(p.keys)*(len(s.keyspace)+26)+8+len(p.ops)*88)
 	for _, key := range p.keys {
 		start := len(text)
 		text = s.keyspace.appendKey(text, key)
 		p.args = append(p.args, text[start:])
 	}
-	p.args = append(p.args, append(p.plan, flag(p.plain)))
+	text = appendDoubles(text, lapse)
+	p.args = append(p.args, append(p.plan, flag(p.plain)), text[len(text)-8:])
 	for i := range p.ops {
 		start := len(text)
 		text = s.calendars.appendEdges(appendOp(text, &p.ops[i]), p.ops[i].Limit)

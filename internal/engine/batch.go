@@ -23,6 +23,7 @@ type Charge struct {
 	StoreErr error
 
 	place     place
+	alone     bool // shares no call, whatever its partition
 	partition int
 }
 

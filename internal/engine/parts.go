@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -28,7 +29,7 @@ func (b *Batch) doInParts(ctx context.Context) error {
 		for _, c := range part {
 			// After a refusal the rest are still asked, for an exact RetryAfter.
 			c.DryRun = c.DryRun || refused && !c.Always
-			c.Earliest = delay
+			c.Earliest = max(c.Earliest, delay)
 		}
 		if refusedNearby && !slices.ContainsFunc(part, func(c *Charge) bool { return !c.DryRun }) {
 			for _, c := range part {
@@ -86,7 +87,7 @@ func (b *Batch) parts() iter.Seq[[]*Charge] {
 }
 
 func (c *Charge) sharesCallWith(other *Charge) bool {
-	return c.partition == other.partition && c.partition != store.Nearby &&
+	return c.partition == other.partition && c.partition != store.Nearby && !c.alone &&
 		(c.partition == inProcess || c.Meter.Store == other.Meter.Store)
 }
 
@@ -142,6 +143,17 @@ func (b *Batch) applyShared(ctx context.Context, part []*Charge) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if len(part) > 1 && errors.Is(err, store.ErrApart) {
+		return doApart(ctx, part)
+	}
 	b.degrade(part, err)
 	return nil
+}
+
+// doApart decides a part as if each of its charges were in a store of its own.
+func doApart(ctx context.Context, part []*Charge) error {
+	for _, c := range part {
+		c.alone = true
+	}
+	return (&Batch{Charges: part}).doInParts(ctx)
 }

@@ -2,6 +2,7 @@ package leasing
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
@@ -29,7 +30,10 @@ func (a *account) awaitFlight(ctx context.Context) error {
 	if f == nil {
 		return nil
 	}
-	return a.await(ctx, f)
+	if err := a.await(ctx, f); !errors.Is(err, store.ErrApart) {
+		return err
+	}
+	return nil
 }
 
 func (a *account) await(ctx context.Context, f *flight) error {
@@ -48,7 +52,9 @@ func (a *account) askWithBlock(ctx context.Context, ops []*store.Op) error {
 	if f == nil {
 		return a.ask(ctx, ops)
 	}
-	if err := a.await(ctx, f); err != nil {
+	if err := a.await(ctx, f); errors.Is(err, store.ErrApart) {
+		return a.ask(ctx, ops) // without its holding limit, a bucket grants no block
+	} else if err != nil {
 		return err
 	}
 	op.Receipt, op.Result = f.ops[0].Receipt, f.ops[0].Result

@@ -9,6 +9,7 @@ package leasing
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -132,16 +133,27 @@ func (n *Node) giveBack(refunds []*store.Op) (failure error) {
 	}
 	for _, p := range slices.Sorted(maps.Keys(parts)) {
 		for ops := range slices.Chunk(parts[p], store.MaxOps) {
-			if err := n.centre.Apply(context.Background(), ops); err != nil {
-				failure = cmp.Or(failure, err)
-				continue
-			}
-			for _, op := range ops {
-				n.returned.Add(op.Moved)
-			}
+			failure = cmp.Or(failure, n.sendRefunds(ops))
 		}
 	}
 	return failure
+}
+
+func (n *Node) sendRefunds(ops []*store.Op) (failure error) {
+	err := n.centre.Apply(context.Background(), ops)
+	if len(ops) > 1 && errors.Is(err, store.ErrApart) {
+		for one := range slices.Chunk(ops, 1) {
+			failure = cmp.Or(failure, n.sendRefunds(one))
+		}
+		return failure
+	}
+	if err != nil {
+		return err
+	}
+	for _, op := range ops {
+		n.returned.Add(op.Moved)
+	}
+	return nil
 }
 
 // Close gives back all that is held, and waits for calls in the background.

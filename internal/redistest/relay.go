@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -17,6 +18,7 @@ type Relay struct {
 	t      T
 	target atomic.Pointer[string]
 	doomed atomic.Pointer[string]
+	delay  atomic.Int64
 
 	mu      sync.Mutex
 	resumed *sync.Cond
@@ -60,6 +62,9 @@ func (r *Relay) Redirect(target string) { r.target.Store(&target) }
 // cuts its connection in place of the reply.
 func (r *Relay) DropReply(text string) { r.doomed.Store(&text) }
 
+// Delay holds up each request by d, as distance would.
+func (r *Relay) Delay(d time.Duration) { r.delay.Store(int64(d)) }
+
 // Cut closes every open connection.
 func (r *Relay) Cut() {
 	r.mu.Lock()
@@ -98,6 +103,7 @@ func (r *Relay) serve(client net.Conn) {
 		if text := r.doomed.Load(); text != nil && bytes.Contains(request, []byte(*text)) && r.doomed.CompareAndSwap(text, nil) {
 			dropping.Store(true)
 		}
+		time.Sleep(time.Duration(r.delay.Load()))
 		return true
 	})
 	r.pump(server, client, func([]byte) bool { return !dropping.Load() })

@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tidegate/tidegate/internal/algo"
 )
@@ -26,11 +27,15 @@ type Op struct {
 // refused no other shared store is asked.
 const Nearby = -1
 
+// ErrApart is returned for several ops that cannot share a call just now, as
+// while a Cluster slot moves. None of them ran, so each may be sent on its own.
+var ErrApart = errors.New("the keys of one call are on two servers")
+
 // Store keeps limits' state for a fleet. It owns the clock.
 type Store interface {
 	// Apply does what [algo.Apply] does, atomically, to ops of one partition.
-	// After an error the outcome is unknown, and neither the store nor its
-	// caller may send the ops again. Apply does not touch ops once it has
+	// After any error but [ErrApart] the outcome is unknown, and neither the store
+	// nor its caller may send the ops again. Apply does not touch ops once it has
 	// returned, nor the bytes of their keys, which the caller may reuse.
 	Apply(ctx context.Context, ops []*Op) error
 	// Partition returns the same number for ops that can share a call.

@@ -5,7 +5,7 @@ local TAKE, ADD, FILL, REFUND, CANCEL, RESET = 0, 1, 2, 3, 4, 5
 local FOREIGN = -1 -- in place of a retry time: a key of the call holds someone else's data
 
 local algorithms, ops = {}, {}
-for i = 2, #ARGV do
+for i = 3, #ARGV do
   local count, per, capacity, cost, most_used, patience, earliest, extra, receipt, slack,
     algorithm, cells, verb, dry_run, always, advisory, patient, edges = unpack_from('<ddddddddddBBBBBBB', ARGV[i])
   local kind = algorithm == LEAKY_BUCKET and TOKEN_BUCKET or algorithm

@@ -7,6 +7,7 @@ local KEYS, ARGV = KEYS, ARGV
 
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]
+if now > unpack_from('<d', ARGV[2]) then return redis.error_reply('LAPSED nobody waits for this script any more') end
 
 local MAGIC = 193 -- starts every stored value, and no UTF-8 text
 local BUCKET, BUCKET_SIZE, RESULT = '<Bdddd', 33, '<ddddddd'
@@ -50,8 +51,8 @@ local function settle(debt, passed, count, per, capacity, cost)
 end
 
 -- A lone take needs no tables, which would be much of its cost.
-if ARGV[1] == '\1\2\1\1' then
-  local count, per, capacity, cost = unpack_from('<dddd', ARGV[2])
+if ARGV[1] == '\1\3\1\1' then
+  local count, per, capacity, cost = unpack_from('<dddd', ARGV[3])
   local debt = debt_in(redis.pcall('GET', KEYS[1]), count)
   if debt then
     local passed = debt <= (capacity - cost) * per
@@ -68,7 +69,7 @@ local plan, values = {string.byte(ARGV[1], 1, -1)}, call('MGET', unpack(KEYS))
 
 local function take_plainly()
   local ops, debts, counts, charged, absent, results, done = {}, {}, {}, {}, {}, {}, 0
-  for i = 2, #ARGV do
+  for i = 3, #ARGV do
     ops[i] = {unpack_from('<dddd', ARGV[i])} -- count, period, capacity, cost
   end
 

@@ -1,0 +1,49 @@
+package redisstore
+
+import (
+	"math"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// A script that a partition or a frozen server held up still arrives, long after
+// its callers were answered, and would charge a window that they never used. So
+// each carries the time, on the server's clock, at which it lapses.
+const (
+	// lateness is how long past its deadline a script still runs.
+	lateness = 500 * time.Millisecond
+	never    = math.MaxInt64
+	// lapsed starts the reply of a script that did nothing for that reason.
+	lapsed = "LAPSED"
+)
+
+// serverClock relates this process's monotonic clock to a server's.
+type serverClock struct{ last atomic.Pointer[reading] }
+
+// reading is a reply to TIME. It came after asked, so it errs on the side of running a script.
+type reading struct {
+	asked  time.Time
+	micros int64
+}
+
+func (c *serverClock) set(asked time.Time, r *request) {
+	if fields, err := listOf[string](r.reply, r.err); err == nil && len(fields) == 2 {
+		seconds, _ := strconv.ParseInt(fields[0], 10, 64) // if wrong, scripts are sent twice but run once
+		fraction, _ := strconv.ParseInt(fields[1], 10, 64)
+		c.last.Store(&reading{asked, seconds*1e6 + fraction})
+	}
+}
+
+// lapse returns the server's time, in microseconds, after which a script with that deadline must not run.
+func (c *serverClock) lapse(deadline time.Time) int64 {
+	last := c.last.Load()
+	if last == nil {
+		return never
+	}
+	return last.micros + deadline.Add(lateness).Sub(last.asked).Microseconds()
+}
+
+// neverLapse is for a limit script that was turned away while its callers
+// still wait. It was not late, so the server's clock must have jumped.
+func (r *request) neverLapse() { r.args[3+r.args[2].(int)+1] = appendDoubles(nil, never) }
