@@ -98,7 +98,7 @@ func (c *Collector) Observe(d *policy.Decision) {
 }
 
 // ObserveLimiter counts a decision of the limiter with the given name, and the time that it took
-// unless that is 0.
+// unless that is 0. Give it to [tidegate.WithObserver].
 func (c *Collector) ObserveLimiter(name string, d tidegate.Decision, took time.Duration) {
 	var reason policy.Reason
 	if d.Unavailable {

@@ -121,13 +121,13 @@ func TestLimitersAndStores(t *testing.T) {
 	leases := must(lease.New(store))
 	defer leases.Close()
 	lim := must(tidegate.New(tidegate.Limit{Count: 1, Per: time.Hour}, tidegate.WithName("api"), tidegate.WithStore(store),
-		tidegate.WithFailurePolicy(tidegate.FailDeny)))
+		tidegate.WithFailurePolicy(tidegate.FailDeny), tidegate.WithObserver(c.ObserveLimiter)))
 	c.WatchStore(store)
 	c.WatchLeases(leases)
 	c.WatchLimiter(lim)
 	c.WatchConcurrency("api", must(overload.New(overload.Config{Limit: 7})))
 	c.WatchBreaker("api", must(overload.NewBreaker(overload.BreakerConfig{})))
-	allow := func() { c.ObserveLimiter(lim.Name(), must(lim.Allow(t.Context(), "k")), time.Millisecond) }
+	allow := func() { must(lim.Allow(t.Context(), "k")) }
 	allow()
 	allow()
 	wantSeries(t, c, `decisions_total{outcome="allowed",rule="api"} 1`, `decisions_total{outcome="limited",rule="api"} 1`,
