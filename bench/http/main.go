@@ -1,5 +1,6 @@
 // Command http compares the middleware with httprate, /v1/check with an empty handler,
-// and the proxy with a bare httputil.ReverseProxy.
+// and the proxy with a bare httputil.ReverseProxy. With -only ops, it measures what metrics,
+// the most-refused sketch and the refusal log cost /v1/check.
 package main
 
 import (
@@ -11,7 +12,7 @@ import (
 )
 
 var (
-	only   = flag.String("only", "", "run one part: middleware, check or proxy")
+	only   = flag.String("only", "", "run one part: middleware, check or proxy; or ops, which runs only if asked for")
 	rounds = flag.Int("rounds", 15, "timed rounds, taken in turn")
 	span   = flag.Duration("span", 150*time.Millisecond, "length of a round over sockets")
 	binary = flag.String("tidegate", "", "the tidegate binary; built if not given")
@@ -39,6 +40,9 @@ func run() error {
 		return err
 	}
 	defer lab.close()
+	if *only == "ops" {
+		return lab.compareObserved()
+	}
 	fmt.Println("\n| Scenario | Baseline, req/s | Tidegate, req/s | Ratio | Target |\n|---|---|---|---|---|")
 	if *only != "proxy" {
 		if err := lab.compareCheck(); err != nil {

@@ -85,17 +85,21 @@ type scenario struct {
 	status      int
 }
 
-func (l *lab) compareCheck() error {
-	baseline, err := l.start(os.Args[0], "-role", "empty")
-	if err != nil {
-		return err
-	}
+func checkRequests() [][]byte {
 	requests := make([][]byte, clients)
 	for i := range requests {
 		body := fmt.Sprintf(`{"attributes": {"ip": %q, "path": "/orders/7", "header.X-Api-Key": "key-%d"}, "cost": 1}`, clientAddr(i), i)
 		requests[i] = fmt.Appendf(nil, "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 	}
-	return l.compare(baseline, requests, 75, []string{"serve"},
+	return requests
+}
+
+func (l *lab) compareCheck() error {
+	baseline, err := l.start(os.Args[0], "-role", "empty")
+	if err != nil {
+		return err
+	}
+	return l.compare(baseline, checkRequests(), 75, []string{"serve"},
 		scenario{"/v1/check, one rule", fmt.Sprintf("rules: [{name: per-client, key: [ip], limit: %d/hour}]", plenty), http.StatusOK},
 		scenario{"/v1/check, one rule, refusing", "rules: [{name: per-client, key: [ip], limit: 0/hour}]", http.StatusTooManyRequests},
 		scenario{"/v1/check, three rules", fmt.Sprintf(threeRules, plenty, "limit: 1000000/min"), http.StatusOK},
