@@ -45,7 +45,7 @@ A KEY is written as "admin top" shows it. For a masked key, give the key itself 
 	override.AddCommand(
 		f.newSetOverrideCommand(),
 		newListCommand[admin.Overrides](f, "list", "List the overrides in force", "/v1/overrides", 100),
-		f.newChangeCommand("clear", "Remove a key's override", "/v1/overrides/remove", "No override is left for"),
+		f.newChangeCommand("clear", "Remove a key's override", "/v1/overrides/remove", "Cleared any override of"),
 	)
 	cmd.AddCommand(
 		newListCommand[admin.Status](f, "status", "Show health, rules and the most refused keys", "/v1/status", 10),
@@ -55,7 +55,7 @@ A KEY is written as "admin top" shows it. For a masked key, give the key itself 
 		f.newShowCommand(),
 		f.newChangeCommand("reset", "Forget what a key has used under a rule", "/v1/keys/reset", "Reset"),
 		f.newBanCommand(),
-		f.newChangeCommand("unban", "Lift a key's ban", "/v1/bans/remove", "No ban is left on"),
+		f.newChangeCommand("unban", "Lift a key's ban", "/v1/bans/remove", "Lifted any ban on"),
 		newListCommand[admin.Bans](f, "bans", "List the bans in force", "/v1/bans", 100),
 		override,
 		f.newReloadCommand(),

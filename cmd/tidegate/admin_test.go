@@ -86,18 +86,24 @@ func TestOnCallFindsAndFreesAKey(t *testing.T) {
 	}
 
 	wantText(t, runAdmin(t, p, "reset", "acme", "--rule", "per-tenant"), "Reset acme under rule per-tenant, on this node")
+	if key := adminStatus(t, p).Refused.Keys[0]; key.Until.After(time.Now()) {
+		t.Errorf("after a reset, still %+v", key)
+	}
 	wantStatuses(t, p, acme, 200, 200, 429)
 	runAdmin(t, p, "override", "set", "acme", "3/day", "--rule", "per-tenant", "--for", "2d")
 	wantStatuses(t, p, acme, 200, 429)
-	runAdmin(t, p, "override", "clear", "acme", "--rule", "per-tenant")
+	runAdmin(t, p, "override", "clear", "acme")
+	wantText(t, runAdmin(t, p, "override", "list"), "There are none")
 	runAdmin(t, p, "override", "set", "acme", "--plan", "pro", "--note", "trial")
 	wantText(t, runAdmin(t, p, "override", "list"), "acme", "plan pro", "trial")
+	wantText(t, runAdmin(t, p, "override", "clear", "acme", "--rule", "per-tenant"), "under every rule still applies")
 	wantStatuses(t, p, acme, 200, 200)
 
 	runAdmin(t, p, "ban", "acme", "--rule", "per-tenant", "--until", time.Now().AddDate(0, 0, 3).Format(time.DateOnly))
 	wantText(t, askCheck(t, p, acme).Body, `"reason":"ban"`)
 	wantText(t, runAdmin(t, p, "bans", "--json"), `"total": 1`, `"key": "acme"`)
-	runAdmin(t, p, "unban", "acme")
+	wantText(t, runAdmin(t, p, "reset", "acme", "--rule", "per-tenant"), "still banned")
+	wantNoText(t, runAdmin(t, p, "unban", "acme", "--rule", "per-tenant"), "still")
 	wantStatuses(t, p, acme, 200)
 	wantText(t, p.Log(), `msg="key banned" rule=per-tenant key=acme`)
 }

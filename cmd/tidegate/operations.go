@@ -77,7 +77,7 @@ func (n *node) watchFiles() *reload.Watcher {
 	if path := n.flags.config; path != "" {
 		files.Add(path, func() error { return n.policy.ReloadFile(path) })
 	}
-	if dir := n.flags.envoy.dir; dir != "" {
+	if dir := n.flags.envoy.dir; dir != "" && n.flags.envoy.listen != "" {
 		files.Add(dir, func() error { return n.envoy.Reload() })
 	}
 	return files

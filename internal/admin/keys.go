@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/mask"
-	"github.com/tidegate/tidegate/internal/report"
 	"github.com/tidegate/tidegate/internal/server"
 	"github.com/tidegate/tidegate/policy"
 )
@@ -25,6 +25,8 @@ type Change struct {
 	Scope Scope  `json:"scope"`
 	Rule  string `json:"rule"`
 	mask.Key
+	// Warning says what keeps the change from having the effect that its maker would expect.
+	Warning string `json:"warning,omitzero"`
 }
 
 // Verdict is what a rule would say to a key's next request.
@@ -45,7 +47,7 @@ type Verdict struct {
 func verdictOf(s *policy.Status) Verdict {
 	v := Verdict{s.Plan, "", s.Remaining, milliseconds(s.ResetAfter), s.Reason.String(), milliseconds(s.RetryAfter), s.Shadow, s.Degraded}
 	if s.Window != 0 {
-		v.Limit = report.Rate(s.Limit, s.Window)
+		v.Limit = rateText(tidegate.Limit{Count: s.Limit, Per: s.Window, Zone: s.Rule.Limit.Zone})
 	}
 	return v
 }
@@ -166,7 +168,19 @@ func (a *API) reset(r *http.Request, q KeyQuestion) (Change, error) {
 	if err == nil {
 		err = a.keeperOf(q.Rule).Reset(r.Context(), q.Rule, target.Key)
 	}
-	return a.confirm(r, "key reset", q.Rule, a.Keys.Show(target.Key, secret), err)
+	change, err := a.confirm(r, "key reset", q.Rule, a.Keys.Show(target.Key, secret), err)
+	if err == nil && a.inspect(r, q.Rule, target.Key).Ban != nil {
+		change.Warning = "The key is still banned."
+	} else if err == nil {
+		a.Refused.Freed(q.Rule, target.Key)
+	}
+	return change, err
+}
+
+// inspect returns what is left of a key's state after a change, or nothing if there is no telling.
+func (a *API) inspect(r *http.Request, rule, key string) policy.KeyState {
+	state, _ := a.Policy.Inspect(r.Context(), rule, key)
+	return state
 }
 
 // confirm logs a change, unless err says that it was not made.
@@ -174,7 +188,7 @@ func (a *API) confirm(r *http.Request, what, rule string, key mask.Key, err erro
 	if err == nil {
 		a.Log.Info(what, append([]any{"rule", rule, "key", key.Text, "ref", key.Ref, "by", r.RemoteAddr}, details...)...)
 	}
-	return Change{a.scope(), rule, key}, err
+	return Change{Scope: a.scope(), Rule: rule, Key: key}, err
 }
 
 // resolve reads a question's key, which the answer and later lists will show masked if secret is set.

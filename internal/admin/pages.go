@@ -165,8 +165,12 @@ func (e Explanation) Page() *report.Page {
 			unmet = append(unmet, r.Rule+": "+r.Why)
 		}
 	}
+	outcome := e.Outcome
+	if outcome != "allowed" {
+		outcome = "refused (" + outcome + ")"
+	}
 	page := &report.Page{
-		Title: "The request would be " + e.Outcome, Subtitle: "Nothing was charged.",
+		Title: "The request would be " + outcome, Subtitle: "Nothing was charged.",
 		Sections: []report.Section{table.section("Rules that apply", "", met...)},
 	}
 	if unmet != nil {
@@ -199,9 +203,9 @@ func (c Change) Sentence(done string) string {
 	if c.Rule != "" {
 		rule = "rule " + c.Rule
 	}
-	reach := "on this node, which has no shared store"
+	reach := "on this node only"
 	if c.Scope == Fleet {
 		reach = "on every node"
 	}
-	return fmt.Sprintf("%s %s under %s, %s.", done, cmp.Or(c.Text, "all traffic"), rule, reach)
+	return strings.TrimSpace(fmt.Sprintf("%s %s under %s, %s. %s", done, cmp.Or(c.Text, "all traffic"), rule, reach, c.Warning))
 }

@@ -164,11 +164,28 @@ func (a *API) readRecord(q KeyQuestion, term Term, secret bool) (mask.Target, ti
 }
 
 func (a *API) unban(r *http.Request, q KeyQuestion) (Change, error) {
-	return a.remove(r, q, records.Ban, a.Policy.Unban)
+	return a.remove(r, q, records.Ban, func(ctx context.Context, rule, key string) error {
+		err := a.Policy.Unban(ctx, rule, key)
+		if err == nil {
+			a.Refused.Freed(rule, key)
+		}
+		return err
+	})
 }
 
 func (a *API) clearOverride(r *http.Request, q KeyQuestion) (Change, error) {
-	return a.remove(r, q, records.Override, a.Policy.ClearOverride)
+	return a.remove(r, q, records.Override, func(ctx context.Context, rule, key string) error {
+		if rule == "" { // as Unban does, take it for every rule
+			for _, each := range a.Policy.Rules() {
+				if o := a.inspect(r, each.Name, key).Override; o != nil && o.Rule != "" {
+					if err := a.Policy.Remove(ctx, o.ID); err != nil {
+						return err
+					}
+				}
+			}
+		}
+		return a.Policy.ClearOverride(ctx, rule, key)
+	})
 }
 
 func (a *API) remove(r *http.Request, q KeyQuestion, kind records.Kind, byKey func(ctx context.Context, rule, key string) error) (Change, error) {
@@ -183,5 +200,9 @@ func (a *API) remove(r *http.Request, q KeyQuestion, kind records.Kind, byKey fu
 	default:
 		err = &fault{http.StatusNotFound, "the reference names no " + string(kind)}
 	}
-	return a.confirm(r, string(kind)+" removed", q.Rule, a.showRecord(kind, q.Rule, target.Key, target.RecordID, secret), err)
+	change, err := a.confirm(r, string(kind)+" removed", q.Rule, a.showRecord(kind, q.Rule, target.Key, target.RecordID, secret), err)
+	if left := a.inspect(r, q.Rule, target.Key); kind == records.Ban && left.Ban != nil || kind == records.Override && left.Override != nil {
+		change.Warning = "Its " + string(kind) + " under every rule still applies; to remove that, name no rule."
+	}
+	return change, err
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -220,7 +221,7 @@ func rateText(limit tidegate.Limit) string {
 	case limit.Per == 0:
 		return "unlimited"
 	case limit.Zone != nil && limit.Per == tidegate.Month:
-		return report.Count(limit.Count) + "/month"
+		return strconv.FormatInt(limit.Count, 10) + "/month"
 	}
 	return report.Rate(limit.Count, limit.Per)
 }

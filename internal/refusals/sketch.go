@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -112,6 +111,20 @@ func (b *bucket) age(now time.Duration) {
 	b.period = period
 }
 
+// Freed notes that an operator has ended a key's wait: under one rule, or under all if rule is empty.
+func (k *Sketch) Freed(rule, key string) {
+	for i := range k.buckets {
+		b := &k.buckets[i]
+		b.mu.Lock()
+		for j := range b.slots {
+			if e := &b.slots[j]; string(e.key) == key && (rule == "" || rule == e.rule) {
+				e.wait = 0
+			}
+		}
+		b.mu.Unlock()
+	}
+}
+
 // Entry is one key under one rule.
 type Entry struct {
 	Rule, Key string
@@ -132,16 +145,21 @@ func (k *Sketch) Top(n int, rule string) []Entry {
 		b := &k.buckets[i]
 		b.mu.Lock()
 		b.age(age)
-		for _, e := range b.slots {
-			if count := e.count + e.earlier; count > 0 && (rule == "" || rule == e.rule) {
-				last := now.Add(e.last - age)
-				top = append(top, Entry{e.rule, string(e.key), e.secret, count, e.shadow, e.reason, last, last.Add(e.wait)})
+		for j := range b.slots {
+			e := &b.slots[j]
+			entry := Entry{Rule: e.rule, Count: e.count + e.earlier, Last: now.Add(e.last - age)}
+			if entry.Count == 0 || rule != "" && rule != e.rule {
+				continue
+			}
+			if rank, _ := slices.BinarySearchFunc(top, entry, byRank); rank < n {
+				entry.Key, entry.Secret = string(e.key), e.secret
+				entry.Shadow, entry.Reason, entry.Until = e.shadow, e.reason, entry.Last.Add(e.wait)
+				top = slices.Insert(top[:min(len(top), n-1)], rank, entry)
 			}
 		}
 		b.mu.Unlock()
 	}
-	slices.SortFunc(top, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), b.Last.Compare(a.Last), strings.Compare(a.Rule, b.Rule))
-	})
-	return top[:min(n, len(top))]
+	return top
 }
+
+func byRank(a, b Entry) int { return cmp.Or(cmp.Compare(b.Count, a.Count), b.Last.Compare(a.Last)) }
