@@ -59,7 +59,7 @@ func (f *adminFlags) newSetOverrideCommand() *cobra.Command {
 	var q admin.OverrideQuestion
 	cmd := newKeyCommand("set", "Give a key another limit under one rule, or another plan", &q.KeyQuestion, func(cmd *cobra.Command) error {
 		q.Limit = cmd.Flags().Arg(1)
-		return f.change(cmd, "/v1/overrides", q, "Gave "+q.Quota.String()+" to")
+		return f.change(cmd, "/v1/overrides", q, "Gave "+q.Words()+" to")
 	})
 	cmd.Use, cmd.Args = "set KEY [LIMIT]", cobra.RangeArgs(1, 2)
 	cmd.Example = `  tidegate admin override set acme 500/min --rule per-tenant --for 2d

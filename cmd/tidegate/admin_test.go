@@ -163,6 +163,7 @@ func TestAdminMistakesAreExplained(t *testing.T) {
 		"ban acme --until 2001-01-01":      "next hundred years",
 		"override set acme":                "either a limit or a plan",
 		"explain /login":                   "such as path=/login",
+		"top --rule nope":                  "no such rule",
 		"top -n -1":                        "from 0 to",
 		"rules --admin " + p.Addr("api"):   "not as Tidegate's --admin-listen",
 		"override set acme --plan diamond": "diamond",
@@ -214,4 +215,14 @@ func TestShadowSwitchRefusesNothingAndReportsAll(t *testing.T) {
 	if top := adminStatus(t, p).Refused.Keys; len(top) != 1 || !top[0].Shadow {
 		t.Errorf("most refused: %+v", top)
 	}
+}
+
+func TestABanThatRefusesNothingSaysSo(t *testing.T) {
+	t.Parallel()
+	p := startWithAdmin(t, "allow: [10.0.0.0/8]"+tenantRules+"  - {name: trial, key: [ip], limit: 1/s, shadow: true}\n")
+	ban := func(body string) string { return e2e.Do(t, http.MethodPost, p.URL("admin")+"/v1/bans", body).Body }
+	wantText(t, ban(`{"key": "10.0.0.1", "for": "1h"}`), "on the allow list")
+	wantText(t, ban(`{"key": "192.0.2.1", "for": "1h", "rule": "trial"}`), "not in shadow")
+	wantText(t, ban(`{"key": "192.0.2.1", "for": "1h", "rule": "per-tenant"}`), "does not count by ip")
+	wantNoText(t, ban(`{"key": "192.0.2.1", "for": "1h"}`), "warning", "detail")
 }

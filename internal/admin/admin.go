@@ -60,11 +60,11 @@ func (a *API) Handler() http.Handler {
 	dashboard.Register(mux)
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /metrics":              promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP,
-		"GET /v1/status":            get(a.status),
-		"GET /v1/rules":             get(a.rules),
-		"GET /v1/refused":           get(a.mostRefused),
-		"GET /v1/bans":              get(a.bans),
-		"GET /v1/overrides":         get(a.overrides),
+		"GET /v1/status":            get(a, a.status),
+		"GET /v1/rules":             get(a, a.rules),
+		"GET /v1/refused":           get(a, a.mostRefused),
+		"GET /v1/bans":              get(a, a.bans),
+		"GET /v1/overrides":         get(a, a.overrides),
 		"POST /v1/explain":          a.explain,
 		"POST /v1/keys/show":        post(a.show),
 		"POST /v1/keys/reset":       post(a.reset),
@@ -120,7 +120,7 @@ const (
 	mostListed    = 10_000
 )
 
-func get[Answer any](list func(listing) Answer) http.HandlerFunc {
+func get[Answer any](a *API, list func(listing) Answer) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		l := listing{query.Get("rule"), defaultListed}
@@ -130,6 +130,10 @@ func get[Answer any](list func(listing) Answer) http.HandlerFunc {
 				reply.Problem(w, http.StatusBadRequest, fmt.Sprintf("limit must be a number from 0 to %d", mostListed))
 				return
 			}
+		}
+		if l.rule != "" && a.rules(l).Rules == nil {
+			reply.Problem(w, http.StatusNotFound, fmt.Sprintf("%v: %.64q", policy.ErrUnknownRule, l.rule))
+			return
 		}
 		server.WriteJSON(w, http.StatusOK, list(l))
 	}

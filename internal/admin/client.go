@@ -32,7 +32,7 @@ func (c Client) Call(ctx context.Context, path string, question any) ([]byte, er
 	}
 	res, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nIs that the node's --admin-listen?", err) //nolint:staticcheck,revive // a sentence for the terminal
+		return nil, fmt.Errorf("%w; check that the node has this --admin-listen", err)
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(res.Body, maxAnswerBytes))

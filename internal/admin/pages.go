@@ -120,12 +120,13 @@ func (b Ban) by() string {
 func (l Overrides) Page() *report.Page {
 	table := newTable("Rule", "Key", "Reference", "Gives", "Until", "Note")
 	for _, o := range l.Overrides {
-		table.add(ruleText(o.Rule), o.Text, refOf(o.Key), o.Quota.String(), untilText(o.Until), o.Note)
+		table.add(ruleText(o.Rule), o.Text, refOf(o.Key), o.Words(), untilText(o.Until), o.Note)
 	}
 	return alone(table.section("Overrides", listLead(l.Scope, len(l.Overrides), l.Total)))
 }
 
-func (q Quota) String() string {
+// Words says what the quota is.
+func (q Quota) Words() string {
 	switch {
 	case q.Plan != "":
 		return "plan " + q.Plan
@@ -147,7 +148,7 @@ func (l Standings) Page() *report.Page {
 			notes = append(notes, fmt.Sprintf("%s: banned by %s until %s. %s", s.Rule, b.by(), untilText(b.Until), b.Note))
 		}
 		if o := s.Override; o != nil {
-			notes = append(notes, fmt.Sprintf("%s: overridden to %s until %s. %s", s.Rule, o.Quota, untilText(o.Until), o.Note))
+			notes = append(notes, fmt.Sprintf("%s: overridden to %s until %s. %s", s.Rule, o.Words(), untilText(o.Until), o.Note))
 		}
 	}
 	return alone(table.section("Standing", scopeText(l.Scope), notes...))

@@ -136,7 +136,28 @@ func (a *API) ban(r *http.Request, q BanQuestion) (Change, error) {
 		err = a.Policy.Ban(r.Context(), policy.Ban{Rule: q.Rule, Key: target.Key, Until: until, Note: q.Note})
 	}
 	key := a.showRecord(records.Ban, q.Rule, target.Key, "", secret)
-	return a.confirm(r, "key banned", q.Rule, key, err, "until", until, "note", q.Note)
+	change, err := a.confirm(r, "key banned", q.Rule, key, err, "until", until, "note", q.Note)
+	change.Warning = a.doubtAboutBan(r.Context(), q.Rule, target.Key)
+	return change, err
+}
+
+// doubtAboutBan says why a ban may refuse nothing, if there is a reason to think so.
+func (a *API) doubtAboutBan(ctx context.Context, rule, key string) string {
+	enforcing := slices.DeleteFunc(a.Policy.Rules(), func(r *policy.Rule) bool { return r.Shadow || rule != "" && r.Name != rule })
+	addr := attr.ParseAddr(key)
+	switch {
+	case len(enforcing) == 0:
+		return "It refuses nothing for now: it needs a rule of the rules file that is not in shadow."
+	case !addr.IsValid():
+		return ""
+	case rule != "" && !slices.Equal(enforcing[0].Key, []string{"ip"}):
+		return "That rule does not count by ip, so this bans no address. To ban one, name no rule."
+	}
+	// The request is well formed, so there is no error.
+	if e, _ := a.Policy.Explain(ctx, &policy.Request{Addr: addr}); len(e.Rules) > 0 && strings.HasSuffix(e.Rules[0].Why, "allow list") {
+		return "It refuses nothing for now: the address is on the allow list, which comes first."
+	}
+	return ""
 }
 
 func (a *API) setOverride(r *http.Request, q OverrideQuestion) (Change, error) {
