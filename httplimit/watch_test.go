@@ -60,6 +60,8 @@ var endings = map[string]ending{
 	"200 unsaid":         {handler: silent, refunded: true},
 	"401":                {handler: answering(401)},
 	"500":                {handler: answering(500), failure: true},
+	"501":                {handler: answering(501)},
+	"505":                {handler: answering(505)},
 	"slow":               {handler: after(2*time.Second, hello), failure: true, refunded: true},
 	"panic":              {handler: func(http.ResponseWriter, *http.Request) { panic("oops") }, failure: true},
 	"hung up on, silent": {handler: whenEnded(silent), hangUp: true},

@@ -58,6 +58,8 @@ type keyState struct {
 type Request struct {
 	Key      string // counted against Config.PerKey
 	Priority int    // in the queue, the highest is served first and the lowest shed first
+	// OutlastsContext says that the context's deadline bounds only the wait, not the work too.
+	OutlastsContext bool
 }
 
 // Stats is a snapshot of a [Limiter].
@@ -167,7 +169,7 @@ func (l *Limiter) acquire(ctx context.Context, req Request, mayQueue bool) (_ Sl
 	}
 
 	if mayQueue && l.bounds.Size > 0 {
-		w, err = l.enqueue(ctx, key, req.Priority, now)
+		w, err = l.enqueue(ctx, key, req, now)
 	} else {
 		err = l.refusal(LimitReached, key)
 	}

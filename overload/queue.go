@@ -56,10 +56,13 @@ func (w *Waiter) await(ctx context.Context) (Slot, error) {
 
 // enqueue adds a waiter, shedding a less important one if the queue is full.
 // The caller must follow it with keyChanged.
-func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now time.Duration) (*Waiter, error) {
+func (l *Limiter) enqueue(ctx context.Context, key *keyState, req Request, now time.Duration) (*Waiter, error) {
 	l.arrivals++
-	w := &Waiter{limiter: l, priority: priority, arrival: l.arrivals, key: key, longest: l.bounds.Wait, expiry: QueueTimeout}
+	w := &Waiter{limiter: l, priority: req.Priority, arrival: l.arrivals, key: key, longest: l.bounds.Wait, expiry: QueueTimeout}
 	wait, work := l.forecast(w, now)
+	if req.OutlastsContext {
+		work = 0
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		// It leaves when the work would no longer fit, and early enough for its caller to hear why.
 		left := time.Until(deadline)
@@ -78,7 +81,7 @@ func (l *Limiter) enqueue(ctx context.Context, key *keyState, priority int, now 
 	case len(l.waiting) >= l.bounds.Size:
 		last = l.waiting[len(l.waiting)-1]
 	}
-	if last != nil && last.priority >= priority {
+	if last != nil && last.priority >= w.priority {
 		return nil, l.refusal(QueueFull, key)
 	}
 

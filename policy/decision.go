@@ -79,6 +79,7 @@ type Decision struct {
 	keys      []byte // the text of every key in Limits
 	batch     engine.Batch
 	priority  int
+	outlasts  bool // as Request.OutlastsContext
 	reserving bool // every charge needs its receipt
 	held
 }

@@ -11,7 +11,8 @@ import (
 
 // Result is how an allowed request ended. The zero Result is a success with no status.
 type Result struct {
-	// Status is the response's HTTP status, or 0. From 500 up it is a failure of the service.
+	// Status is the response's HTTP status, or 0. From 500 up it is a failure of the service,
+	// except for 501 and 505, which any client can ask for with an odd method or version.
 	Status int
 	// Failed marks a failure of the service that has no such status: a panic or a timeout.
 	Failed bool
@@ -21,7 +22,7 @@ type Result struct {
 
 func (r Result) outcome() overload.Outcome {
 	switch {
-	case r.Ignore:
+	case r.Ignore, r.Status == http.StatusNotImplemented, r.Status == http.StatusHTTPVersionNotSupported:
 		return overload.Ignored
 	case r.Failed || r.Status >= http.StatusInternalServerError:
 		return overload.Failed

@@ -163,7 +163,7 @@ func (d *Decision) takeSlot(ctx context.Context, s *Status, w waiting) (err erro
 		return nil
 	}
 	var slot overload.Slot
-	req := overload.Request{Key: s.Key(), Priority: d.priority}
+	req := overload.Request{Key: s.Key(), Priority: d.priority, OutlastsContext: d.outlasts}
 	switch {
 	case w == book || s.Shadow:
 		slot, err = r.slots.TryAcquire(req.Key)

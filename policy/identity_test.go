@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/tidegate/tidegate/policy"
@@ -100,6 +101,31 @@ rules:
 	g.meets(with("path=/files/..%2fhealth"), "files", "all")
 	g.meets(with("path=/files/%2e%2e/public/x"), "files", "all")
 	g.meets(with("path=/x/../files/x"), "files", "all")
+	for _, resolvedFirst := range []string{"/x%2fy/../files/x", "/files//../x", "/files/;/%2E./x", `/x%5cy\..\files`, "/x%2fy/../a/..%2ffiles"} {
+		g.meets(with("path="+resolvedFirst), "files", "all")
+	}
+}
+
+func TestDotSegmentsEarnNoQuota(t *testing.T) {
+	g := load(t, "rules: [{name: pages, key: path, limit: 1/hour}]")
+	g.passes(1, 1, with("path=/login"))
+	g.passes(0, 1, with("path=/a/../login"))
+	g.passes(1, 1, with("path=/a%2fb/../login"))
+	g.passes(0, 1, with("path=/c%2fd/../login"))
+}
+
+func TestDotSegmentsEarnNoPriority(t *testing.T) {
+	bubble(t, "{priorities: {high: {path: /checkout/**}}, rules: [{name: r, concurrency: 1, queue: {size: 1, wait: 1m}}]}", func(t *testing.T, g gate) {
+		g.decide(with())
+		go g.decide(with("path=/search"))
+		time.Sleep(time.Second)
+		began := time.Now()
+		for _, path := range []string{"/checkout/../search", "/search/../checkout"} {
+			g.passes(0, 1, with("path="+path))
+		}
+		equal(t, "time in the full queue", time.Since(began), 0)
+		time.Sleep(time.Minute)
+	})
 }
 
 func TestTwoRulesAreTwoCounters(t *testing.T) {

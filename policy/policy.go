@@ -32,7 +32,7 @@ type Policy struct {
 	unfollow func()
 
 	mu        sync.Mutex // held through a reload
-	required  []func(*Rule) error
+	required  []func(*ruleset) error
 	retired   map[string]retired
 	reloads   Reloads
 	ownLeases *lease.Store // nil until a rule needs it

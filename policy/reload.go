@@ -53,21 +53,36 @@ func (p *Policy) reload(name string, file *rules.File, err error) error {
 // skipped. It returns the first error that check has for a rule in force. If there is none, every
 // later reload has to pass check too.
 func (p *Policy) Require(check func(*Rule) error) error {
+	return p.require(func(s *ruleset) error {
+		for _, r := range s.rules {
+			if err := check(r); err != nil {
+				return s.fault(r, err)
+			}
+		}
+		return nil
+	})
+}
+
+// RequireOfLists is [Policy.Require] for each attribute of the caller's own, such as user, that the
+// file reads outside its rules. The list is "deny", "allow", "plans" or "priorities".
+func (p *Policy) RequireOfLists(check func(list, attribute string) error) error {
+	return p.require(func(s *ruleset) error {
+		for read := range s.listsRead {
+			if err := check(read.list, read.attribute); err != nil {
+				return &FileError{File: s.name, Cause: fmt.Sprintf("%s: %v", read.list, err)}
+			}
+		}
+		return nil
+	})
+}
+
+func (p *Policy) require(check func(*ruleset) error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.current.Load().require(check); err != nil {
+	if err := check(p.current.Load()); err != nil {
 		return err
 	}
 	p.required = append(p.required, check)
-	return nil
-}
-
-func (s *ruleset) require(check func(*Rule) error) error {
-	for _, r := range s.rules {
-		if err := check(r); err != nil {
-			return s.fault(r, err)
-		}
-	}
 	return nil
 }
 
@@ -103,7 +118,7 @@ func (p *Policy) install(name string, file *rules.File) error {
 		delete(previous, r.Name)
 	}
 	for _, check := range p.required {
-		if err := set.require(check); err != nil {
+		if err := check(set); err != nil {
 			return err
 		}
 	}

@@ -54,6 +54,8 @@ type Request struct {
 	// CostsOnly leaves out the rules that name none of Costs, for a report of usage that is no request.
 	CostsOnly bool
 	Mode      Mode
+	// OutlastsContext says that the context's deadline bounds only the wait for a slot, not the work too.
+	OutlastsContext bool
 }
 
 // Attr is an attribute's Name and Value. An empty value counts as missing.

@@ -23,7 +23,13 @@ type ruleset struct {
 	index     match.Index
 	targets   []target
 	readsPath bool
+	listsRead map[listAttribute]bool
 }
+
+// listAttribute is an attribute of the caller's that one of the lists at the top of the file reads.
+type listAttribute struct{ list, attribute string }
+
+var listNames = map[targetKind]string{onDenyList: "deny", onAllowList: "allow", onPlan: "plans", hasPriority: "priorities"}
 
 // A target is what follows from a match.
 type target struct {
@@ -44,7 +50,7 @@ const (
 
 func newRuleset(name string, file *rules.File, o *options) *ruleset {
 	file.Proxies.Trusted = append(file.Proxies.Trusted, o.proxies...)
-	s := &ruleset{File: file, name: name, byName: map[string]*Rule{}}
+	s := &ruleset{File: file, name: name, byName: map[string]*Rule{}, listsRead: map[listAttribute]bool{}}
 	s.add(file.Deny, onDenyList, 0)
 	s.add(file.Allow, onAllowList, 0)
 	// Backwards, so that when several match, the first in the file is found last and wins.
@@ -72,7 +78,12 @@ func newRuleset(name string, file *rules.File, o *options) *ruleset {
 func (s *ruleset) add(m rules.Match, kind targetKind, n int) {
 	for _, conditions := range m {
 		s.index.Add(len(s.targets), conditions)
-		s.readsPath = s.readsPath || slices.ContainsFunc(conditions, func(c match.Condition) bool { return c.Attr.Kind == attr.Path })
+		for _, c := range conditions {
+			s.readsPath = s.readsPath || c.Attr.Kind == attr.Path
+			if list, ok := listNames[kind]; ok && c.Attr.Kind == attr.Custom {
+				s.listsRead[listAttribute{list, c.Attr.String()}] = true
+			}
+		}
 	}
 	s.targets = append(s.targets, target{kind, n})
 }
@@ -89,14 +100,20 @@ func (d *Decision) gather(req *Request, n int) error {
 	if err := req.read(&d.values); err != nil {
 		return err
 	}
-	var path, literal string
+	var path string
+	var others []string
 	if d.set.readsPath {
-		path, literal = d.values.Paths()
+		path, others = d.values.Paths()
 	}
+	d.outlasts = req.OutlastsContext
 	start := len(d.Limits)
 	plan := d.meet(path)
-	if literal != "" { // servers disagree on what this path means, so it meets the rules of both readings
-		d.meet(literal)
+	for _, other := range others {
+		// Servers disagree on what this path means, so it meets every reading's rules, at the lowest priority.
+		priority := d.priority
+		d.priority = 0
+		d.meet(other)
+		d.priority = min(d.priority, priority)
 		met := d.Limits[start:]
 		slices.SortFunc(met, func(a, b Status) int { return a.Rule.position - b.Rule.position })
 		d.Limits = d.Limits[:start+len(slices.CompactFunc(met, func(a, b Status) bool { return a.Rule == b.Rule }))]

@@ -145,6 +145,14 @@ func TestForwardAuthAnswersOnlyTrustedProxies(t *testing.T) {
 	wantText(t, e2e.Run(t, "serve", "--forward-auth", "--limit", "1/s").Stderr, "--trusted-proxies")
 }
 
+func TestForwardAuthRefusesListsItCannotEnforce(t *testing.T) {
+	t.Parallel()
+	for list, entry := range map[string]string{"deny": "{user: eve}", "plans": "{pro: {user: ada}}"} {
+		file := e2e.File(t, list+": "+entry+"\nrules: [{name: r, limit: 1/s, plans: {pro: 9/s}}]")
+		wantFailure(t, list+`: a gateway does not supply the attribute "user"`, "serve", "--forward-auth", "--trusted-proxies", "127.0.0.1", "--config", file)
+	}
+}
+
 func TestForwardAuthRefusesRulesItCannotEnforce(t *testing.T) {
 	t.Parallel()
 	for rule, cause := range map[string]string{

@@ -76,5 +76,9 @@ func (f *proxyFlags) listenProxy(n *node) error {
 			}
 		}
 	})
+	_ = n.policy.RequireOfLists(func(list, attribute string) error { // fails only if this does
+		n.log.Warn("the proxy's requests lack an attribute: a match on it never holds", "list", list, "attribute", attribute)
+		return nil
+	})
 	return n.listenHTTP("proxy", proxy.ReadSmallBodies(limit(forward)), server.HTTPOptions{Streaming: true})
 }

@@ -52,6 +52,9 @@ func (f *serveFlags) listenAPI(n *node) error {
 		if rule.NeedsDone {
 			n.log.Warn("/v1/check never sees the response, so it holds no slot, trips no breaker and refunds nothing; use /v1/acquire", "rule", rule.Name)
 		}
+		if rule.Fallback != nil {
+			n.log.Warn("the API serves no fallback, so this rule just refuses", "rule", rule.Name)
+		}
 	})
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", server.Healthz)

@@ -60,3 +60,17 @@ func TestServeOpensOnlyTheListenersAskedFor(t *testing.T) {
 	}
 	wantText(t, e2e.Run(t, "serve", "--help").Stdout, `(default "127.0.0.1:8080")`)
 }
+
+func TestServeNamesTheRulesThatNeedTheResponse(t *testing.T) {
+	t.Parallel()
+	for _, rule := range []string{
+		"concurrency: 1", "fleet_concurrency: 1", "breaker: true", "limit: 1/s, adaptive: true",
+		"limit: 1/s, refund_on: 200", "limit: 1/s, fallback: {stale: 1m}",
+	} {
+		p := e2e.Start(t, "serve", "--grpc-listen", e2e.AnyPort, "--config", e2e.File(t, "rules: [{name: r, "+rule+"}]"))
+		if warnings := strings.Count(p.Log(), " rule=r\n"); warnings != 2 {
+			t.Errorf("%s: %d warnings, want the API's and Envoy's", rule, warnings)
+		}
+		p.Kill()
+	}
+}

@@ -14,9 +14,9 @@ func FuzzNormalPath(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, p string) {
-		resolved, literal := NormalPath(p)
-		if !strings.HasPrefix(resolved, "/") || resolved != path.Clean(resolved) || literal != "" && path.Clean(literal) != resolved {
-			t.Fatalf("%q = %q, %q", p, resolved, literal)
+		resolved, others := NormalPath(p)
+		if !strings.HasPrefix(resolved, "/") || resolved != path.Clean(resolved) || others != nil && path.Clean(others[0]) != resolved {
+			t.Fatalf("%q = %q, %q", p, resolved, others)
 		}
 		// A slash more takes a path off the quick way, and must not change the answer.
 		if slow, _ := NormalPath("/" + p); strings.HasPrefix(p, "/") && slow != resolved {

@@ -1,6 +1,7 @@
 package attr
 
 import (
+	"cmp"
 	"net/url"
 	"path"
 	"strconv"
@@ -11,17 +12,28 @@ import (
 // decodes percent escapes, lowers the case, reads a backslash as a slash, and drops ;parameters
 // and repeated or trailing slashes.
 //
-// Servers disagree about dot segments: to some /a/%2e%2e/b is /b, to others it lies under /a. So
-// when there are any, literal is the reading that leaves them in place. Otherwise it is empty.
-func NormalPath(p string) (resolved, literal string) {
+// Servers disagree about dot segments: to some /a/%2e%2e/b is /b, to others it lies under /a.
+// So when there are any, others has the readings besides resolved, perhaps some twice.
+func NormalPath(p string) (resolved string, others []string) {
 	if isNormal(p) {
-		return p, ""
+		return p, nil
 	}
 	if !strings.HasPrefix(p, "/") {
 		if u, err := url.Parse(p); err == nil && u.Host != "" { // the absolute form, as sent to proxies
 			p = u.EscapedPath()
 		}
 	}
+	literal := respell(p)
+	if resolved = path.Clean(literal); resolved == literal {
+		return resolved, nil
+	}
+	// A server that parses URLs as browsers do resolves first, so that /a%2fb/../c is /c and /a//../c is /a/c.
+	early := respell(withoutDots(p))
+	return resolved, []string{literal, early, path.Clean(early)}
+}
+
+// respell does all of NormalPath's work but for dot segments.
+func respell(p string) string {
 	var b strings.Builder
 	b.Grow(len(p) + 1)
 	for segment := range strings.FieldsFuncSeq(unescape(p), isSlash) {
@@ -30,14 +42,20 @@ func NormalPath(p string) (resolved, literal string) {
 			b.WriteString(segment)
 		}
 	}
-	if b.Len() == 0 {
-		return "/", ""
+	return cmp.Or(strings.ToLower(b.String()), "/")
+}
+
+// withoutDots resolves dot segments in a path that is still encoded, where an empty segment counts as one.
+func withoutDots(p string) string {
+	var kept []string
+	for segment := range strings.SplitSeq(strings.ReplaceAll(p, `\`, "/"), "/") {
+		if text := unescape(segment); text == ".." {
+			kept = kept[:max(len(kept)-1, 0)]
+		} else if text != "." {
+			kept = append(kept, segment)
+		}
 	}
-	literal = strings.ToLower(b.String())
-	if resolved = path.Clean(literal); resolved == literal {
-		literal = ""
-	}
-	return resolved, literal
+	return strings.Join(kept, "/")
 }
 
 func isSlash(r rune) bool { return r == '/' || r == '\\' }

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"net/http"
 	"net/netip"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -18,9 +20,10 @@ type Values struct {
 	Header                       http.Header
 	Pairs                        []Pair
 
-	resolved, literal string // the readings of Path, once needed
-	scans             int
-	index             map[Name]string
+	resolved string // the readings of Path, once needed
+	others   []string
+	scans    int
+	index    map[Name]string
 }
 
 // Prepare moves what callers may give in more than one way to one place. Call it before Get.
@@ -51,8 +54,12 @@ func (v *Values) Get(n Name) string {
 	case Host:
 		return NormalHost(v.Host)
 	case Path:
-		value, _ = v.Paths()
-		return value
+		// A path that resolves in two ways counts as missing, or each spelling would be a new key.
+		resolved, others := v.Paths()
+		if slices.ContainsFunc(others, func(other string) bool { return path.Clean(other) != resolved }) {
+			return ""
+		}
+		return resolved
 	case Method:
 		return strings.ToUpper(v.Method)
 	case Custom:
@@ -78,16 +85,16 @@ func (v *Values) Get(n Name) string {
 }
 
 // Paths returns the readings of the path, as NormalPath does. Both are empty if there is no path.
-func (v *Values) Paths() (resolved, literal string) {
+func (v *Values) Paths() (resolved string, others []string) {
 	if v.resolved == "" {
-		v.resolved, v.literal = v.Path, ""
+		v.resolved, v.others = v.Path, nil
 		if v.Path != "" && !isNormal(v.Path) {
 			p, _, _ := strings.Cut(v.Path, "#")
 			p, _, _ = strings.Cut(p, "?")
-			v.resolved, v.literal = NormalPath(p)
+			v.resolved, v.others = NormalPath(p)
 		}
 	}
-	return v.resolved, v.literal
+	return v.resolved, v.others
 }
 
 // Names yields the name of every attribute that the request may have, some more than once.

@@ -102,9 +102,9 @@ func (r *request) resolve() {
 
 // tidyPath spares the policy the respelling of a path, where it would read the result the same.
 func (r *request) tidyPath() {
-	path, literal := (&attr.Values{Path: r.target}).Paths()
-	if path != r.target && literal == "" {
-		if again, literal := (&attr.Values{Path: path}).Paths(); again == path && literal == "" {
+	path, others := (&attr.Values{Path: r.target}).Paths()
+	if path != r.target && others == nil {
+		if again, others := (&attr.Values{Path: path}).Paths(); again == path && others == nil {
 			r.target = path
 		}
 	}

@@ -153,6 +153,32 @@ func TestCheckWaitsForItsTurn(t *testing.T) {
 	})
 }
 
+func TestTimeoutBoundsTheWaitForASlotAndNotTheWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChecker(t, "rules: [{name: jobs, concurrency: 1, queue: {wait: 1m}}]")
+		post := func(verb, body string) (a answer) {
+			w := httptest.NewRecorder()
+			c.mux.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/"+verb, strings.NewReader(body)))
+			_ = json.Unmarshal(w.Body.Bytes(), &a)
+			return a
+		}
+		work := func(a answer) {
+			if !a.Allowed {
+				t.Fatalf("got %+v", a)
+			}
+			time.AfterFunc(10*time.Second, func() { post("release", `{"slot": "`+a.Slot+`"}`) })
+		}
+		work(post("acquire", `{}`))
+		if a := post("acquire", `{"timeout_ms": 1000}`); len(a.Limits) != 1 || a.Limits[0].Reason != "overload" {
+			t.Errorf("a wait that ran out got %+v", a)
+		}
+		work(post("acquire", `{}`))
+		time.Sleep(9 * time.Second)
+		work(post("acquire", `{"timeout_ms": 2000}`))
+		time.Sleep(time.Minute)
+	})
+}
+
 func FuzzCheck(f *testing.F) {
 	f.Add(`{"attributes": {"user": "42", "ip": "::1", "path": "/chat?a=%zz"}, "cost": 1e1, "costs": {"tokens": 7}}`)
 	f.Add(`{"attributes": {"header.X": null, "n": -0.5}}`)

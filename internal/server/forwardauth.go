@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -31,7 +32,8 @@ func (a *API) RegisterForwardAuth(mux *http.ServeMux, log *slog.Logger) error {
 	if len(a.Policy.TrustedProxies()) == 0 {
 		return errors.New("no gateway is trusted: give its address in --trusted-proxies or the file's trusted_proxies")
 	}
-	if err := a.Policy.Require(gatewayCanEnforce); err != nil {
+	unsupplied := func(_, attribute string) error { return errUnsupplied(attribute) }
+	if err := cmp.Or(a.Policy.Require(gatewayCanEnforce), a.Policy.RequireOfLists(unsupplied)); err != nil {
 		return err
 	}
 	f := &forwardAuth{API: a, log: log}
@@ -53,10 +55,14 @@ func gatewayCanEnforce(rule *policy.Rule) error {
 	}
 	for _, name := range rule.Attributes {
 		if attr.ParseName(name).Kind == attr.Custom {
-			return fmt.Errorf("a gateway does not supply the attribute %q; have it set a header, and use header.NAME", name)
+			return errUnsupplied(name)
 		}
 	}
 	return nil
+}
+
+func errUnsupplied(attribute string) error {
+	return fmt.Errorf("a gateway does not supply the attribute %q; have it set a header, and use header.NAME", attribute)
 }
 
 // ServeHTTP takes the client's address, method, host and URI from the X-Forwarded family alone,

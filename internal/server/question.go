@@ -33,7 +33,10 @@ func (q *question) bound(ctx context.Context) (context.Context, context.CancelFu
 }
 
 func (q *question) request() policy.Request {
-	return policy.Request{Attrs: q.Attributes, Cost: q.Cost.value, Free: q.Cost.given && q.Cost.value == 0, Costs: q.Costs}
+	return policy.Request{
+		Attrs: q.Attributes, Cost: q.Cost.value, Free: q.Cost.given && q.Cost.value == 0, Costs: q.Costs,
+		OutlastsContext: true, // the work begins after the answer
+	}
 }
 
 // ReadRequest reads a body of the form that /v1/check takes. It fails as [ReadJSON] does.
