@@ -29,8 +29,11 @@ func (b *breaker) count(err error) bool {
 	return b.failures.Add(1) >= failuresToTrip
 }
 
-// open reports whether the breaker was closed.
-func (b *breaker) open(cause error) bool { return b.cause.Swap(&cause) == nil }
+// open reports whether that is news: the breaker was closed, or waiting will no longer help.
+func (b *breaker) open(cause error) bool {
+	last := b.cause.Swap(&cause)
+	return last == nil || isPermanent(cause) && !isPermanent(*last)
+}
 
 // reset closes the breaker, and reports whether it was open.
 func (b *breaker) reset() bool {

@@ -33,7 +33,8 @@ func (c *calendars) appendEdges(to []byte, l *algo.Limit) []byte {
 	now := c.now().UnixNano()
 	known, _ := c.byShape.Load(l.Shape)
 	e, _ := known.(edges)
-	if now < e.start || now >= e.end {
+	// Two zones of one name, such as "", have one shape but not the same windows.
+	if start, end := l.Window(now); start != e.start || end != e.end {
 		e = edgesAround(l, now)
 		c.byShape.Store(l.Shape, e)
 	}

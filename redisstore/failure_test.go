@@ -199,6 +199,16 @@ func TestDistantServerIsReconnected(t *testing.T) {
 	redistest.Eventually(t, "a trip finds a connection", func() bool { return s.probe(s.whole, 0, s.timeout) == nil })
 }
 
+func TestPermanentFaultBehindAnOutageIsLogged(t *testing.T) {
+	t.Parallel()
+	server, log := redistest.Start(t, "requirepass other"), new(journal)
+	server.Kill()
+	newStore(t, server.Client(), log.option())
+	want(t, "warnings about the share", log.count("cannot count the fleet"), 1)
+	server.Restart()
+	redistest.Eventually(t, "the cause is logged", func() bool { return log.count("check the user name and password") == 1 })
+}
+
 func TestScriptFlush(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

@@ -256,6 +256,19 @@ func TestClientClocksChangeNothing(t *testing.T) {
 	}
 }
 
+func TestZonesOfOneNameKeepTheirOwnWindows(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := newStore(t, server.Client())
+	for _, offset := range []int{3600, 5 * 3600} {
+		zone, key := time.FixedZone("", offset), fmt.Sprint(offset)
+		year, month, _ := time.Now().In(zone).Date()
+		l := newLimiter(t, s, tidegate.Limit{Count: 10, Per: algo.Month, Algorithm: tidegate.FixedWindow, Zone: zone})
+		send(t, l, key, 1)
+		want(t, "the month's end", server.Do("PEXPIRETIME", redisKey(s, l, key)), any(time.Date(year, month+1, 1, 0, 0, 0, 0, zone).UnixMilli()))
+	}
+}
+
 func TestWaitersOnManyNodesShareTurnsWithoutPolling(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

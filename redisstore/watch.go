@@ -69,10 +69,12 @@ func (s *Store) makeRound() {
 
 // look probes one server, so that its breaker is right even with no traffic.
 func (s *Store) look(l *lane, partition int) {
+	try := s.probe
 	if l.fault() != nil {
 		s.connect(l)
+		try = s.check // as at start, when the server may have been down
 	}
-	if err := s.probe(l, partition, s.timeout); err != nil {
+	if err := try(l, partition, s.timeout); err != nil {
 		if l.count(err) {
 			s.tripped(l, err)
 		}
@@ -105,7 +107,7 @@ func (s *Store) wake() {
 
 func (s *Store) tripped(l *lane, err error) {
 	if l.open(err) {
-		s.log.Warn("Redis is failing; limits follow their failure policies", "server", l.link.name(), "error", err)
+		s.log.Warn("Redis is failing; limits follow their failure policies", "server", l.link.name(), "error", err.Error()+hint(err))
 		s.wake()
 	}
 }

@@ -19,19 +19,27 @@ import (
 //	          ops an index into ARGV and one into KEYS; lastly 1 if all calls are plain
 //	ARGV[2]   when the script lapses, as a double
 //	ARGV[3…]  the ops, as appendOp packs them
-//	reply     resultFields doubles for each op of the plan
+//	reply     resultFields doubles for each op of the plan, and after a patient one its algo.Prior
 type parcel struct {
 	request
 	partition int
 	plain     bool
 	deadline  time.Time
 	size      int // ops in the plan
+	fields    int // doubles in the reply
 	keys      []address
 	ops       []algo.Op
 	plan      []byte
 }
 
 const resultFields = 7
+
+func fieldsOf(op *store.Op) int {
+	if op.Patience > 0 {
+		return resultFields + len(algo.Prior{})
+	}
+	return resultFields
+}
 
 // isPlain reports whether a call can take the short cut in take.lua.
 func isPlain(ops []*store.Op, keys []address) bool {
@@ -46,16 +54,18 @@ func isPlain(ops []*store.Op, keys []address) bool {
 	return true
 }
 
-// add appends a call, and returns the place of its first result.
+// add appends a call, and returns the place of its first field in the reply.
 func (p *parcel) add(ops []*store.Op, keys []address) int {
+	first := p.fields
 	p.plan = append(p.plan, byte(len(ops)))
 	for i, op := range ops {
 		question := op.Op
 		question.Result = algo.Result{}
 		p.plan = append(p.plan, byte(intern(&p.ops, question)+3), byte(intern(&p.keys, keys[i])+1))
+		p.fields += fieldsOf(op)
 	}
 	p.size += len(ops)
-	return p.size - len(ops)
+	return first
 }
 
 // intern returns the index of item, which it appends if need be.
@@ -90,8 +100,12 @@ func appendOp(to []byte, op *algo.Op) []byte {
 	to = appendDoubles(to, l.Count, l.Per.Microseconds(), l.Capacity, op.Cost, l.MostUsed,
 		min(op.Patience, algo.Horizon).Microseconds(), (op.Earliest + time.Microsecond - 1).Microseconds(),
 		op.Extra, time.Duration(op.Receipt.At).Microseconds(), op.Receipt.Slack)
-	return append(to, byte(l.Algorithm), byte(l.Cells), byte(op.Verb),
-		flag(op.DryRun), flag(op.Always), flag(op.Advisory), flag(op.Patience > 0))
+	to = append(to, byte(l.Algorithm), byte(l.Cells), byte(op.Verb),
+		flag(op.DryRun), flag(op.Always), flag(op.Advisory), flag(op.Patience > 0), flag(op.Prior != nil))
+	if op.Prior != nil {
+		to = appendDoubles(to, op.Prior[:]...)
+	}
+	return to
 }
 
 func appendDoubles(to []byte, numbers ...int64) []byte {
@@ -119,14 +133,14 @@ func (p *parcel) answer(ops []*store.Op, first int) error {
 		return p.err
 	}
 	reply, _ := p.reply.(string)
-	if len(reply) != p.size*resultFields*8 {
+	if len(reply) != p.fields*8 {
 		return errBadReply
 	}
-	for i, op := range ops {
-		var field [resultFields]int64
-		for f := range field {
-			at := ((first+i)*resultFields + f) * 8
-			field[f] = int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[at : at+8]))))
+	reply = reply[first*8:]
+	for _, op := range ops {
+		var field [resultFields + len(algo.Prior{})]int64
+		for f := range fieldsOf(op) {
+			field[f], reply = int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[:8])))), reply[8:]
 		}
 		if field[0] < 0 {
 			return errForeignValue
@@ -135,6 +149,9 @@ func (p *parcel) answer(ops []*store.Op, first int) error {
 		op.Delay, op.Moved = micros(field[3]), field[4]
 		if op.Verb <= algo.Fill && op.Moved > 0 {
 			op.Receipt = algo.Receipt{At: int64(micros(field[5])), Slack: field[6]}
+		}
+		if op.Delay > 0 && op.Moved > 0 {
+			op.Prior = new(algo.Prior(field[resultFields:]))
 		}
 	}
 	return nil

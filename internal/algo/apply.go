@@ -131,6 +131,8 @@ func (s Step) commit(now, extra int64) {
 		s.State.reset()
 	case l.Count == 0:
 		return
+	case s.Verb == Cancel && s.Prior != nil && s.State.restore(l, clock, s.Receipt, cost, *s.Prior):
+		s.Moved = cost
 	case s.Verb == Refund || s.Verb == Cancel:
 		if b, ok := s.State.(*Bucket); ok && s.Verb == Cancel && !b.isLatest(s.Receipt) {
 			return
@@ -151,6 +153,9 @@ func (s Step) commit(now, extra int64) {
 		}
 		if cost <= 0 {
 			return
+		}
+		if s.Delay > 0 {
+			s.Prior = new(s.State.prior())
 		}
 		s.Receipt, s.Moved = s.State.charge(l, clock, max(clock, now+int64(s.Delay)), cost), cost
 	}

@@ -132,6 +132,16 @@ func (b *Bucket) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 // turn would let a newcomer act at the same time as those later ones.
 func (b *Bucket) isLatest(r Receipt) bool { return b.Full == moment{r.At, r.Slack} }
 
+func (b *Bucket) prior() Prior { return Prior{b.Full.Tick, b.Full.Slack} }
+
+func (b *Bucket) restore(_ *Limit, now int64, r Receipt, _ int64, p Prior) bool {
+	if b.Full.Tick <= now || !b.isLatest(r) {
+		return false
+	}
+	b.Full = moment{p[0], p[1]}
+	return true
+}
+
 // retune restates the bucket's debt at a changed rate, and reports whether it had to.
 func (b *Bucket) retune(l *Limit, now int64) bool {
 	if b.Count == l.Count || l.Count == 0 {

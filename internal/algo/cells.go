@@ -97,6 +97,19 @@ func (c *Cells[_]) stepBack(l *Limit) {
 	c.start -= l.cellWidth
 }
 
+func (c *Cells[_]) prior() Prior { return Prior{c.start, c.total} }
+
+// The prior's cells are forgotten, so all count as its newest. One that still
+// overlaps the state is better served by stepBack.
+func (c *Cells[_]) restore(l *Limit, now int64, r Receipt, cost int64, p Prior) bool {
+	if c.start != r.At-r.At%l.cellWidth || now >= c.start || c.total != cost || p[0]+l.per >= c.start {
+		return false
+	}
+	c.reset()
+	c.start, c.total, c.counts[0] = p[0], p[1], p[1]
+	return true
+}
+
 func (c *Cells[_]) rebase(l *Limit, from, to int64) {
 	width := l.cellWidth
 	c.start -= (from/width - to/width) * width

@@ -52,6 +52,16 @@ func (f *Fixed) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 	return true
 }
 
+func (f *Fixed) prior() Prior { return Prior{f.start, f.end, f.taken} }
+
+func (f *Fixed) restore(_ *Limit, now int64, r Receipt, cost int64, p Prior) bool {
+	if f.start != r.At || now >= f.start || f.taken != cost || p[0] >= f.start {
+		return false
+	}
+	*f = Fixed{p[0], p[1], p[2]}
+	return true
+}
+
 func (f *Fixed) rebase(l *Limit, from, to int64) {
 	if from >= f.end {
 		f.reset()

@@ -108,6 +108,10 @@ func (g *Log) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 	return true
 }
 
+// Booking overwrites nothing in a log, so a refund is enough.
+func (*Log) prior() Prior                                      { return Prior{} }
+func (*Log) restore(*Limit, int64, Receipt, int64, Prior) bool { return false }
+
 func (g *Log) rebase(_ *Limit, from, to int64) {
 	for i := range g.entries {
 		g.entries[i].at -= from - to

@@ -48,6 +48,8 @@ type Op struct {
 
 	// Receipt names the charge to a Refund or Cancel, and is set by the verbs that charge.
 	Receipt Receipt
+	// Prior is set by a Take that has to wait. A Cancel of all of it may bring it back.
+	Prior *Prior
 
 	Result
 }

@@ -17,6 +17,11 @@ type State interface {
 	charge(l *Limit, now, at, cost int64) Receipt
 	// refund takes back as much of a charge as still counts, and reports whether it found any.
 	refund(l *Limit, now int64, r Receipt, amount int64) bool
+	// prior describes the state for restore.
+	prior() Prior
+	// restore cancels a whole turn by going back to before it was booked, and
+	// reports whether it could. Nothing may have been charged since.
+	restore(l *Limit, now int64, r Receipt, cost int64, p Prior) bool
 	// rebase moves the state to a clock that reads to where the old one read from.
 	rebase(l *Limit, from, to int64)
 	reset()
@@ -26,6 +31,10 @@ type State interface {
 // Of two charges to one key, the later never has the smaller At. The zero
 // Receipt stands for whatever was charged last.
 type Receipt struct{ At, Slack int64 }
+
+// Prior is what a turn booked for later overwrote, in the store's own terms. A
+// refund alone would leave the key closed until that turn, however far off.
+type Prior [3]int64
 
 // or returns the receipt's time, or latest for the zero Receipt.
 func (r Receipt) or(latest int64) int64 {

@@ -73,6 +73,17 @@ func (w *Weighted) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 	return true
 }
 
+func (w *Weighted) prior() Prior { return Prior{w.start, w.current, w.previous} }
+
+// A prior that still overlaps the state may have had refunds since, which restoring would lose.
+func (w *Weighted) restore(l *Limit, now int64, r Receipt, cost int64, p Prior) bool {
+	if w.start != r.At || now >= w.start || w.current != cost || p[0]+2*l.per > w.start {
+		return false
+	}
+	*w = Weighted{p[0], p[1], p[2]}
+	return true
+}
+
 func (w *Weighted) rebase(l *Limit, from, to int64) {
 	*w = w.at(l, from)
 	w.start -= (from/l.per - to/l.per) * l.per

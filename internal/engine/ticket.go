@@ -17,11 +17,13 @@ type Ticket struct {
 	Receipt algo.Receipt
 	// Fallback is set if the charge went to this node's share instead of the store.
 	Fallback bool
+
+	prior *algo.Prior
 }
 
 // Ticket returns the ticket of a decided charge.
 func (c *Charge) Ticket() Ticket {
-	return Ticket{c.Meter, strings.Clone(c.Key), strings.Clone(c.Shard), c.Moved, c.Receipt, c.place == fallback}
+	return Ticket{c.Meter, strings.Clone(c.Key), strings.Clone(c.Shard), c.Moved, c.Receipt, c.place == fallback, c.Prior}
 }
 
 // AddSettlement appends what turns a ticket's charge into actual, which the

@@ -57,7 +57,7 @@ func (a *account) askWithBlock(ctx context.Context, ops []*store.Op) error {
 	} else if err != nil {
 		return err
 	}
-	op.Receipt, op.Result = f.ops[0].Receipt, f.ops[0].Result
+	op.Receipt, op.Prior, op.Result = f.ops[0].Receipt, f.ops[0].Prior, f.ops[0].Result
 	return nil
 }
 

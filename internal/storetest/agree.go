@@ -18,7 +18,7 @@ func agreesWithGo(w *world, a algo.Algorithm, r *rand.Rand) {
 	}}}
 	type twin struct {
 		key, ref *key
-		receipts [][2]algo.Receipt
+		charges  [][2]algo.Op
 	}
 	scaled := func(c algo.Config) algo.Config {
 		c.Per /= w.Tick
@@ -27,7 +27,7 @@ func agreesWithGo(w *world, a algo.Algorithm, r *rand.Rand) {
 	var twins []*twin
 	for _, algorithm := range []algo.Algorithm{a, a, pick(r, algo.Algorithms...)} {
 		c := smallLimit(r, algorithm)
-		twins = append(twins, &twin{key: w.key(c), ref: reference.key(scaled(c)), receipts: make([][2]algo.Receipt, 1)})
+		twins = append(twins, &twin{key: w.key(c), ref: reference.key(scaled(c)), charges: make([][2]algo.Op, 1)})
 	}
 	for range 150 {
 		w.pass(pick(r, 0, 0, w.someTime(r, 3*time.Second)))
@@ -41,12 +41,16 @@ func agreesWithGo(w *world, a algo.Algorithm, r *rand.Rand) {
 		var ops, refs []*store.Op
 		for range pick(r, 1, 1, 2, 3) {
 			t, op := pick(r, twins...), someOp(w, r)
-			var receipts [2]algo.Receipt
+			var charges [2]algo.Op
 			if op.Verb == algo.Refund || op.Verb == algo.Cancel {
-				receipts = pick(r, t.receipts[max(len(t.receipts)-3, 0):]...)
+				charges = pick(r, t.charges[max(len(t.charges)-3, 0):]...)
+			}
+			if charges[0].Prior != nil && r.IntN(2) == 0 {
+				op.Verb, op.Cost = algo.Cancel, charges[0].Moved
 			}
 			ref := op
-			op.Receipt, ref.Receipt, ref.Patience, ref.Earliest = receipts[0], receipts[1], op.Patience/w.Tick, op.Earliest/w.Tick
+			op.Prior, ref.Prior = charges[0].Prior, charges[1].Prior
+			op.Receipt, ref.Receipt, ref.Patience, ref.Earliest = charges[0].Receipt, charges[1].Receipt, op.Patience/w.Tick, op.Earliest/w.Tick
 			chosen, ops, refs = append(chosen, t), append(ops, t.key.op(op)), append(refs, t.ref.op(ref))
 		}
 		w.apply(ops...)
@@ -56,7 +60,7 @@ func agreesWithGo(w *world, a algo.Algorithm, r *rand.Rand) {
 			want.RetryAfter, want.ResetAfter, want.Delay = want.RetryAfter*w.Tick, want.ResetAfter*w.Tick, want.Delay*w.Tick
 			equal(w, "result", op.Result, want)
 			if op.Verb <= algo.Fill && op.Moved > 0 {
-				chosen[i].receipts = append(chosen[i].receipts, [2]algo.Receipt{op.Receipt, refs[i].Receipt})
+				chosen[i].charges = append(chosen[i].charges, [2]algo.Op{op.Op, refs[i].Op})
 			}
 		}
 	}

@@ -32,6 +32,23 @@ var cases = map[string]func(*world){
 			w.pass(900 * ms)
 		}
 	},
+	"cancelled turns that another limit put far off leave the key as it was": func(w *world) {
+		for _, a := range admitting {
+			k := w.key(limit(a, 10, time.Second))
+			k.take(3)
+			sooner := k.do(algo.Op{Cost: 1, Patience: algo.Horizon, Earliest: time.Hour})
+			later := k.do(algo.Op{Cost: 2, Patience: algo.Horizon, Earliest: 2 * time.Hour})
+			k.giveBack(algo.Cancel, later, 2)
+			k.giveBack(algo.Cancel, sooner, 1)
+			equal(w, a.String(), k.send(20), 7)
+		}
+	},
+	"a cancelled turn in the next fixed window leaves this one its rest": func(w *world) {
+		k := w.key(limit(algo.FixedWindow, 1000, algo.Day))
+		k.take(300)
+		k.giveBack(algo.Cancel, k.book(800), 800)
+		equal(w, "remaining", k.remaining(), 700)
+	},
 	"idleness fills a token bucket only to its burst": func(w *world) {
 		k := w.key(bucket(algo.TokenBucket, 100, 50))
 		k.take(1)

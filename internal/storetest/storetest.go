@@ -163,7 +163,7 @@ func (k *key) book(cost int64) algo.Op { return k.do(algo.Op{Cost: cost, Patienc
 func (k *key) remaining() int64        { return k.do(algo.Op{DryRun: true}).Remaining }
 
 func (k *key) giveBack(verb algo.Verb, charge algo.Op, amount int64) {
-	k.do(algo.Op{Verb: verb, Cost: amount, Receipt: charge.Receipt})
+	k.do(algo.Op{Verb: verb, Cost: amount, Receipt: charge.Receipt, Prior: charge.Prior})
 }
 
 // send returns how many of n single requests pass.

@@ -3,18 +3,22 @@
 
 local TAKE, ADD, FILL, REFUND, CANCEL, RESET = 0, 1, 2, 3, 4, 5
 local FOREIGN = -1 -- in place of a retry time: a key of the call holds someone else's data
+local PRIOR = '<ddd' -- follows the result of a patient op
+local NO_PRIOR = pack(PRIOR, 0, 0, 0)
 
 local algorithms, ops = {}, {}
 for i = 3, #ARGV do
   local count, per, capacity, cost, most_used, patience, earliest, extra, receipt, slack,
-    algorithm, cells, verb, dry_run, always, advisory, patient, edges = unpack_from('<ddddddddddBBBBBBB', ARGV[i])
+    algorithm, cells, verb, dry_run, always, advisory, patient, has_prior, edges = unpack_from('<ddddddddddBBBBBBBB', ARGV[i])
+  local prior = has_prior == 1 and {unpack_from(PRIOR, ARGV[i], edges)}
+  if prior then edges = table.remove(prior) end
   local kind = algorithm == LEAKY_BUCKET and TOKEN_BUCKET or algorithm
   algorithms[kind] = algorithms[kind] or define[kind]()
   ops[i] = {
     count = count, per = per, capacity = capacity, most_used = most_used, algorithm = algorithm, cells = cells,
     edges = string.sub(ARGV[i], edges), a = algorithms[kind],
     verb = verb, cost = cost, patience = patience, earliest = earliest, extra = extra,
-    receipt = receipt ~= 0 and receipt, slack = slack,
+    receipt = receipt ~= 0 and receipt, slack = slack, prior = prior,
     dry_run = dry_run == 1, always = always == 1, advisory = advisory == 1, patient = patient == 1,
   }
 end
@@ -68,6 +72,8 @@ local function commit(op, s, clock, refused, delay, extra)
     return 0, 0, 0
   elseif op.count == 0 then
     return
+  elseif verb == CANCEL and op.prior and a.restore(s, op, clock, unpack(op.prior)) then
+    return cost, 0, 0
   elseif verb == REFUND or verb == CANCEL then
     if verb == CANCEL and a.is_latest and not a.is_latest(s, op.receipt, op.slack) then return end
     return a.refund(s, op, clock, op.receipt, cost) and cost, 0, 0
@@ -82,7 +88,7 @@ local function commit(op, s, clock, refused, delay, extra)
 end
 
 -- By place in the call. These outlive it, to spare the garbage collector.
-local retries, delays, moved, receipts, slacks = {}, {}, {}, {}, {}
+local retries, delays, moved, receipts, slacks, priors = {}, {}, {}, {}, {}, {}
 local results = {}
 
 -- Decides the call whose size is at plan[at].
@@ -92,7 +98,9 @@ local function apply(at)
     local k = plan[at + 2 * n]
     states[k], wanted[k] = states[k] or load(ops[plan[at + 2 * n - 1]], k), 0
     if not states[k] then
-      results[#results + 1] = string.rep(pack(RESULT, FOREIGN, 0, 0, 0, 0, 0, 0), size)
+      for i = at + 1, at + 2 * size, 2 do
+        results[#results + 1] = pack(RESULT, FOREIGN, 0, 0, 0, 0, 0, 0) .. (ops[plan[i]].patient and NO_PRIOR or '')
+      end
       return
     end
   end
@@ -114,7 +122,7 @@ local function apply(at)
   for n = 1, size do
     local op, k = ops[plan[at + 2 * n - 1]], plan[at + 2 * n]
     if passed and op.verb == TAKE and op.patient and not op.advisory then delays[n] = delay end
-    moved[n] = false
+    moved[n], priors[n] = false, delays[n] > 0 and pack(PRIOR, op.a.prior(states[k]))
     if not op.dry_run and (op.always or passed and retries[n] == 0) then
       local s = states[k]
       local clock = s.seen > now and s.seen or now
@@ -128,6 +136,7 @@ local function apply(at)
     local clock, rests = s.seen > now and s.seen or now, op.a.rests_at(s, op)
     results[#results + 1] = pack(RESULT, retries[n], remaining(op, s, clock), rests > clock and rests - now or 0,
       delays[n], moved[n] or 0, receipts[n] or 0, slacks[n] or 0)
+    if op.patient then results[#results + 1] = priors[n] or NO_PRIOR end
   end
 end
 

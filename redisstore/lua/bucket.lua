@@ -62,6 +62,14 @@ end
 
 function bucket.is_latest(s, receipt, slack) return s.full == receipt and s.slack == slack end
 
+function bucket.prior(s) return s.full, s.slack, 0 end
+
+function bucket.restore(s, op, now, full, slack)
+  if s.full <= now or not bucket.is_latest(s, op.receipt, op.slack) then return false end
+  s.full, s.slack = full, slack
+  return true
+end
+
 function bucket.retune(s, l, now)
   if s.count == l.count or l.count == 0 then return false end
   if s.full <= now then

@@ -80,6 +80,17 @@ function cells.refund(s, l, now, receipt, amount)
   return true
 end
 
+function cells.prior(s) return s[START], s[TOTAL], 0 end
+
+function cells.restore(s, op, now, start, total)
+  if s[START] ~= cell_start(op, op.receipt) or now >= s[START] or s[TOTAL] ~= op.cost or start + op.per >= s[START] then
+    return false
+  end
+  cells.reset(s, op)
+  s[START], s[TOTAL], s[NEWEST] = start, total, total
+  return true
+end
+
 function cells.rebase(s, l, from, to) s[START] = s[START] - (cell_start(l, from) - cell_start(l, to)) end
 
 function cells.reset(s, l)

@@ -56,6 +56,14 @@ function fixed.refund(s, l, now, receipt, amount)
   return true
 end
 
+function fixed.prior(s) return s.start, s.stop, s.taken end
+
+function fixed.restore(s, op, now, start, stop, taken)
+  if s.start ~= op.receipt or now >= s.start or s.taken ~= op.cost or start >= s.start then return false end
+  s.start, s.stop, s.taken = start, stop, taken
+  return true
+end
+
 function fixed.rebase(s, l, from, to)
   if from >= s.stop then return fixed.reset(s) end
   s.start, s.stop = window(l, to + max(s.start - from, 0))

@@ -150,6 +150,9 @@ function log.refund(s, l, now, receipt, amount)
   return true
 end
 
+function log.prior() return 0, 0, 0 end
+function log.restore() return false end
+
 function log.rebase(s, _, old, new)
   s.shift, s.newest = s.shift + (old - new), max(s.newest - (old - new), 0)
 end

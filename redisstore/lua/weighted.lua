@@ -60,6 +60,14 @@ function weighted.refund(s, l, now, receipt, amount)
   return true
 end
 
+function weighted.prior(s) return s.start, s.current, s.previous end
+
+function weighted.restore(s, op, now, start, current, previous)
+  if s.start ~= op.receipt or now >= s.start or s.current ~= op.cost or start + 2 * op.per > s.start then return false end
+  s.start, s.current, s.previous = start, current, previous
+  return true
+end
+
 function weighted.rebase(s, l, from, to)
   s.start, s.current, s.previous = as_at(s, l, from)
   s.start = s.start - ((from - from % l.per) - (to - to % l.per))
