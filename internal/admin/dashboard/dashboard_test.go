@@ -57,6 +57,13 @@ func TestFixingAKeyByKeyboard(t *testing.T) {
 	b.await("#key-outcome", "Unbanned under per-user")
 	n.wantPassed(1, 2, "user", "ann")
 	b.await("#bans", "Nobody is banned.")
+
+	b.press(kb.Escape)
+	b.tabTo("#pause")
+	b.press(kb.Enter)
+	b.await("#pulse", "Paused")
+	b.press(kb.Enter)
+	b.await("#pulse", "Live")
 }
 
 func TestKeysStayTextAndSecretsStayMasked(t *testing.T) {
@@ -119,6 +126,7 @@ func TestChartsAmongHundredsOfRules(t *testing.T) {
 	b.await("#rules footer", "6 of 504")
 	b.await("#overload", "This node", "service", "adaptive", "breaker closed", "0 in flight", "limit 500, its ceiling")
 
+	b.await("#traffic", "Allowed 0/s")
 	n.send(30, "user", "ann")
 	n.send(30, "tenant", "acme")
 	b.await("#rules tbody tr:nth-child(1)", "per-user")
@@ -170,7 +178,7 @@ func wantRatesFromTotals(b board) {
 	b.await("body", "0,2,10,3 9,10,7,0 11,15,1,2.")
 }
 
-func TestTroubleIsToldAndThenWithdrawn(t *testing.T) {
+func TestAFleetAndItsTroubles(t *testing.T) {
 	t.Parallel()
 	redis, config := redistest.Start(t), e2e.File(t, rules)
 	n := serve(t, config, "--store", redis.URL()+"?timeout=5s")
@@ -178,6 +186,18 @@ func TestTroubleIsToldAndThenWithdrawn(t *testing.T) {
 	b.await("#health", "Redis answers", "3 rules in force")
 	b.await("#bans .scope", "Fleet")
 	b.await("#traffic .scope", "This node")
+
+	// Only the node that sets a ban knows its key, but any can lift it.
+	other := serve(t, e2e.File(t, rules), "--store", redis.URL()+"?timeout=5s")
+	e2e.Do(t, http.MethodPost, other.URL("admin")+"/v1/bans", `{"rule": "per-token", "key": "leaked", "for": "1h"}`)
+	other.wantPassed(0, 1, "header.X-Api-Key", "leaked")
+	b.await("#bans", "(not seen on this node)")
+	b.click("#bans li button")
+	b.await("#key-outcome", "has not seen the key")
+	b.click("#key .unban")
+	b.await("#key-outcome", "Unbanned under per-token, on every node.")
+	e2e.Eventually(t, "the other node lets the key in", func() bool { return other.send(1, "header.X-Api-Key", "leaked") == 1 })
+	b.press(kb.Escape)
 
 	write := func(content string) {
 		if err := os.WriteFile(config, []byte(content), 0o600); err != nil {

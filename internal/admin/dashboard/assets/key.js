@@ -108,9 +108,11 @@ function standingItem({ rule, ref, verdicts, override }, subject) {
 
 function verdictLine(verdict, hasPlans) {
   const { plan, limit, remaining, reason, retry_after_ms: retry, reset_after_ms: full } = verdict;
+  const hasUsage = limit && reason !== "ban"; // a ban hides what the key has left
   const facts = [
-    limit ? `${count(remaining)} left of ${limit}` : "no rate limit",
-    limit && full > 0 && reason !== "ban" && `full in ${span(full)}`,
+    !limit && "no rate limit",
+    hasUsage && `${count(remaining)} left of ${limit}`,
+    hasUsage && full > 0 && `full in ${span(full)}`,
     verdict.degraded && "this node's figures, as the store is failing",
   ];
   return h("div", { class: "verdict" },

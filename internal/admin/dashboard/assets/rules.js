@@ -25,7 +25,7 @@ export function drawRules(view) {
     .filter((rule) => words.every((word) => `${rule.name} ${rule.key} ${rule.match}`.toLowerCase().includes(word)))
     .map((rule) => ({ rule, lately: history.mean(rule.name, minute) ?? rule }))
     .sort((a, b) => b.lately.refused - a.lately.refused || b.lately.shadowed - a.lately.shadowed ||
-      b.lately.allowed - a.lately.allowed || b.rule.refused - a.rule.refused);
+      b.lately.allowed - a.lately.allowed || b.rule.refused - a.rule.refused || b.rule.shadowed - a.rule.shadowed);
 
   render($("rules-body"),
     found.length === 0
