@@ -30,11 +30,14 @@ func ParseField(s string) (Field, error) {
 	return Field{attr.ParseName(name).String(), source}, nil
 }
 
+func (f Field) String() string { return f.name + "=" + f.source }
+
 // namedField is a Field and its value in the present line.
 type namedField struct {
 	Field
 	slot  *string
 	value string
+	found bool // in any line so far
 }
 
 // applyNamed puts the named fields' values over what the format gave. It reports whether one was the time.
@@ -42,7 +45,7 @@ func (p *parser) applyNamed() (timed bool, err error) {
 	for i := range p.named {
 		f := &p.named[i]
 		value := present(f.value)
-		f.value = ""
+		f.value, f.found = "", f.found || value != ""
 		unit, isDuration := durationUnits[f.name]
 		switch {
 		case value == "":

@@ -83,6 +83,16 @@ func (r *Reader) Read(ctx context.Context, name string, log io.Reader, visit fun
 	return nil
 }
 
+// Unfound returns the fields for which no line so far has had a value.
+func (r *Reader) Unfound() (fields []Field) {
+	for _, f := range r.parser.named {
+		if !f.found {
+			fields = append(fields, f.Field)
+		}
+	}
+	return fields
+}
+
 // place is how far a log has been read.
 type place struct {
 	file  string

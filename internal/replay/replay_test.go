@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidegate/tidegate/internal/accesslog"
 )
 
 const fivePerMinute = "rules: [{name: r, key: ip, limit: 5/min}]"
@@ -233,6 +235,23 @@ func TestWarnings(t *testing.T) {
 		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", c.rule, got, c.want)
 		}
+	}
+}
+
+func TestSlipsInTheCommandAreNoted(t *testing.T) {
+	lines := []string{event("10.0.0.1", 0, `,"real_ip":"192.0.2.1"`)}
+	o := optionsFor(fivePerMinute, lines)
+	o.Logs = append(o.Logs, logOf("b.log", lines), logOf("./a.log", lines))
+	for _, text := range []string{"ip=real_ip", "time=nowhere"} {
+		field, err := accesslog.ParseField(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		o.Fields = append(o.Fields, field)
+	}
+	got := mustRun(t, o).Warnings
+	if len(got) != 2 || !strings.HasPrefix(got[0], "a.log is named more") || !strings.HasPrefix(got[1], "--field time=nowhere") {
+		t.Errorf("got %q", got)
 	}
 }
 

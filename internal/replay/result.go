@@ -127,7 +127,7 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 		From: time.Unix(0, traffic.first).UTC(), To: time.Unix(0, traffic.last).UTC(),
 		Outcome:     trials[0].result(o),
 		Concurrency: traffic.concurrency(),
-		Warnings:    warnings(reader, traffic, trials),
+		Warnings:    warnings(o.Logs, reader, traffic, trials),
 		Unreadable:  append([]accesslog.Problem{}, reader.Problems...),
 	}
 	for _, log := range o.Logs {

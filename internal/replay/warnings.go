@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 )
 
 // warnings says where the logs cannot tell what the rules would have done.
-func warnings(reader *accesslog.Reader, traffic *traffic, trials []*trial) []string {
+func warnings(logs []Log, reader *accesslog.Reader, traffic *traffic, trials []*trial) []string {
 	list := []string{}
 	warn := func(format string, args ...any) {
 		if text := fmt.Sprintf(format, args...); !slices.Contains(list, text) {
@@ -22,6 +23,17 @@ func warnings(reader *accesslog.Reader, traffic *traffic, trials []*trial) []str
 	}
 	for _, name := range reader.Empty {
 		warn("%s is empty.", name)
+	}
+	named := map[string]bool{}
+	for _, log := range logs {
+		name := filepath.Clean(log.Name)
+		if named[name] {
+			warn("%s is named more than once, and its requests count each time.", name)
+		}
+		named[name] = true
+	}
+	for _, field := range reader.Unfound() {
+		warn("--field %v changed nothing, since no line has a value there.", field)
 	}
 	for _, t := range trials {
 		lacks := func(who string, names []attr.Name, effect func(attr.Name) string) {
