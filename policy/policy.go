@@ -31,11 +31,11 @@ type Policy struct {
 	settled  *engine.Meter         // marks the tickets that have been settled
 	unfollow func()
 
-	mu        sync.Mutex // held through a reload
-	required  []func(*ruleset) error
-	retired   map[string]retired
-	reloads   Reloads
-	ownLeases *lease.Store // nil until a rule needs it
+	mu       sync.Mutex // held through a reload
+	required []func(*ruleset) error
+	retired  map[string]retired
+	reloads  Reloads
+	leases   *lease.Store // nil until a rule needs it
 }
 
 // FileError is one fault in a rules file: its File, its Line, or 0 if the fault is the whole file's,
@@ -47,7 +47,6 @@ type Option func(*options)
 
 type options struct {
 	store    tidegate.Store
-	leases   tidegate.Store
 	clock    func() time.Time
 	observer func(*Decision)
 	shadow   bool
@@ -149,10 +148,10 @@ func (p *Policy) Close() error {
 	p.unfollow()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.ownLeases == nil {
+	if p.leases == nil {
 		return nil
 	}
-	return p.ownLeases.Close()
+	return p.leases.Close()
 }
 
 func (p *Policy) now() time.Time {

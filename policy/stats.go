@@ -33,8 +33,8 @@ type RuleStats struct {
 func (p *Policy) Stats() Stats {
 	p.mu.Lock()
 	stats, set := Stats{Reloads: p.reloads}, p.current.Load()
-	if p.ownLeases != nil {
-		stats.Leases = p.ownLeases.Stats()
+	if p.leases != nil {
+		stats.Leases = p.leases.Stats()
 	}
 	p.mu.Unlock()
 	for _, r := range set.rules {

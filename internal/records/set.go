@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// MaxImposed is the size at which a set takes no more records through [Set.Impose]. Nothing is
+	// maxImposed is the size at which a set takes no more records through [Set.Impose]. Nothing is
 	// ever evicted, and [Set.Put] is not held to it.
-	MaxImposed = 500_000
+	maxImposed = 500_000
 	// maxAlike bounds the imposed records of one fingerprint, which a stranger could choose.
 	maxAlike = 64
 	// sweepEvery is how often, at most, a changing set is searched for expired records.
@@ -119,7 +119,7 @@ func (s *Set[T]) Impose(ctx context.Context, key string, old *Entry[T], r Record
 
 func (s *Set[T]) hasRoom(e *Entry[T]) bool {
 	s.sweep()
-	return len(s.byID) < MaxImposed && s.scope(e.Rule).alike(e.fingerprint) < maxAlike
+	return len(s.byID) < maxImposed && s.scope(e.Rule).alike(e.fingerprint) < maxAlike
 }
 
 // Delete removes a record from every node or, if the store fails, returns its error.

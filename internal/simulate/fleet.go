@@ -11,8 +11,8 @@ import (
 	"github.com/tidegate/tidegate/internal/rules"
 )
 
-// MaxNodes is the largest fleet.
-const MaxNodes = 1000
+// maxNodes is the largest fleet.
+const maxNodes = 1000
 
 // The story that every rule goes through, phaseBars bars a phase.
 const (
@@ -67,8 +67,8 @@ var failurePolicies = map[engine.FailurePolicy]string{engine.FailLocal: "local",
 
 // RunFleet overloads each rule in turn on a fleet that grows to the given size.
 func RunFleet(ctx context.Context, name string, file *rules.File, nodes int, progress *report.Progress) (*Fleet, error) {
-	if nodes < 2 || nodes > MaxNodes {
-		return nil, fmt.Errorf("a fleet has from 2 to %s nodes, not %d", report.Count(MaxNodes), nodes)
+	if nodes < 2 || nodes > maxNodes {
+		return nil, fmt.Errorf("a fleet has from 2 to %s nodes, not %d", report.Count(maxNodes), nodes)
 	}
 	defer progress.Clear()
 	f := &Fleet{Config: name, LeftOut: []string{}}

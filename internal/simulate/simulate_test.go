@@ -127,7 +127,7 @@ func TestFleetRefusesWhatItCannotSimulate(t *testing.T) {
 	if _, err := runFleet(t, "[{name: r, concurrency: 5}]", 10); err == nil || !strings.Contains(err.Error(), "--rate") {
 		t.Errorf("no rate: %v", err)
 	}
-	if _, err := runFleet(t, "[{name: r, limit: 1/s}]", MaxNodes+1); err == nil {
+	if _, err := runFleet(t, "[{name: r, limit: 1/s}]", maxNodes+1); err == nil {
 		t.Error("too many nodes were accepted")
 	}
 }
