@@ -107,6 +107,9 @@ var failurePolicies = map[string]tidegate.FailurePolicy{
 func (n *node) listenEnvoy(mux *http.ServeMux, token *server.Token) (err error) {
 	f := &n.flags.envoy
 	if f.listen == "" {
+		if cmp.Or(f.cert, f.key, f.clientCA, f.clientName) != "" {
+			return errors.New("the --grpc-tls and --grpc-client flags need --grpc-listen")
+		}
 		return nil
 	}
 	for _, ignored := range f.inherited.Ignored {

@@ -39,6 +39,9 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 	if err != nil {
 		return err
 	}
+	if flags.drainTimeout < 0 {
+		return errors.New("--drain-timeout cannot be negative")
+	}
 	heap.SpaceOutCollections()
 	n := &node{flags: flags, log: log}
 	n.listeners = server.Listeners{Log: log, DrainTimeout: flags.drainTimeout}

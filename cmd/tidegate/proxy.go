@@ -34,8 +34,13 @@ It forwards every path on --listen, and serves none of Tidegate's own API there.
   tidegate proxy --upstream http://app:3000 --config rules.yaml --listen :443 --tls-cert cert.pem --tls-key key.pem`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if flags.upstream == "" {
+			switch {
+			case flags.upstream == "":
 				return errors.New("give the service to protect, such as --upstream http://127.0.0.1:3000")
+			case flags.upstreamTimeout < 0:
+				return errors.New("--upstream-timeout cannot be negative; 0 is no limit")
+			case flags.staleMiB == 0:
+				return errors.New("--stale-cache-mib must be at least 1; the cache takes no memory unless a rule has a stale fallback")
 			}
 			return runNode(cmd.Context(), &flags.nodeFlags, flags.listenProxy)
 		},

@@ -74,3 +74,16 @@ func TestServeNamesTheRulesThatNeedTheResponse(t *testing.T) {
 		p.Kill()
 	}
 }
+
+func TestFlagsThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
+	for args, cause := range map[string]string{
+		"serve --grpc-client-ca ca.pem":                       "need --grpc-listen",
+		"serve --drain-timeout -1s":                           "--drain-timeout",
+		"proxy --upstream 3000":                               "is not a URL",
+		"proxy --upstream 127.0.0.1:1 --upstream-timeout -1s": "--upstream-timeout",
+		"proxy --upstream 127.0.0.1:1 --stale-cache-mib 0":    "--stale-cache-mib",
+	} {
+		wantFailure(t, cause, strings.Fields(args+" --limit 1/s")...)
+	}
+}

@@ -56,7 +56,7 @@ func ParseUpstream(s string) (*url.URL, error) {
 	switch {
 	case err != nil:
 		return nil, errors.Unwrap(err) // without the URL, which may hold a password
-	case u.Scheme != "http" && u.Scheme != "https" || u.Host == "":
+	case u.Scheme != "http" && u.Scheme != "https" || strings.Trim(u.Host, "0123456789") == "": // none, or only a port
 		return nil, fmt.Errorf("%q is not a URL such as http://127.0.0.1:3000", u.Redacted())
 	case u.User != nil || u.RawQuery != "" || u.Path != "" && u.Path != "/":
 		// Under a prefix, /../prefix/login would be /login to the upstream but not to the rules.
