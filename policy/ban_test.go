@@ -162,3 +162,25 @@ func TestRecordsCanBeRemovedWhateverTheRulesHaveBecome(t *testing.T) {
 		}
 	}
 }
+
+func TestAReloadExposesNoBannedCredential(t *testing.T) {
+	const byHeader = "rules: [{name: r, key: header.X-Api-Key, limit: 9/s}]"
+	g, clock := simulate(t, byHeader)
+	listed := func() (keys []string) {
+		for _, b := range g.Bans() {
+			keys = append(keys, b.Key)
+		}
+		return keys
+	}
+	for i, b := range []policy.Ban{{Key: "192.0.2.1"}, {Key: "secret-1"}, {Rule: "r", Key: "secret-2"}} {
+		b.Until = clock.Add(time.Duration(9-i) * time.Hour)
+		must(t, g.Ban(t.Context(), b))
+	}
+	g.reload(byHeader)
+	equal(t, "while the rule marks them", fmt.Sprint(listed()), "[192.0.2.1 secret-1 secret-2]")
+	g.reload("rules: [{name: r, key: user, limit: 9/s}]")
+	equal(t, "once it does not", fmt.Sprintf("%q", listed()), `["192.0.2.1" "" ""]`)
+	g.reload(byHeader)
+	g.passes(0, 1, with("header.X-Api-Key=secret-1"))
+	g.passes(0, 1, with("header.X-Api-Key=secret-2"))
+}

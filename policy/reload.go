@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/internal/yamlfile"
 )
@@ -127,8 +128,30 @@ func (p *Policy) install(name string, file *rules.File) error {
 		p.configureGuards(r)
 	}
 	p.retired, p.reloads.LoadedAt = previous, now
-	p.current.Store(set)
+	if old := p.current.Swap(set); old != nil {
+		p.forgetSecrets(old, set)
+	}
 	return nil
+}
+
+// forgetSecrets drops the keys of bans and overrides that may be credentials, once no rule says so
+// any more. Lists would otherwise show them unmasked.
+func (p *Policy) forgetSecrets(old, set *ruleset) {
+	lost := map[string]bool{}
+	for _, r := range old.rules {
+		if next := set.byName[r.Name]; r.Secret && (next == nil || !next.Secret) {
+			lost[r.Name] = true
+		}
+	}
+	if len(lost) > 0 {
+		p.records.ForgetKeys(func(rule, key string) bool {
+			if rule != "" {
+				return lost[rule]
+			}
+			_, _, isAddress := attr.NormalKey(key, byAddress, old.IPv6Prefix)
+			return !isAddress
+		})
+	}
 }
 
 // equip gives a rule its state, taking over what it can from old, its namesake before a reload.

@@ -65,6 +65,18 @@ func (s *Set[T]) Get(id string) *Entry[T] {
 	return s.byID[id]
 }
 
+// ForgetKeys forgets the keys that pick chooses, until they are met again. Their records stay in force.
+func (s *Set[T]) ForgetKeys(pick func(rule, key string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.byID {
+		if pick(e.Rule, e.Key()) {
+			e.key.Store(nil)
+			e.seal.Store(0)
+		}
+	}
+}
+
 // List returns the records of a kind that are in force, in no order.
 func (s *Set[T]) List(kind Kind) (entries []*Entry[T]) {
 	now := s.now()
