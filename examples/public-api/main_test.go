@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/e2e"
+	"github.com/tidegate/tidegate/internal/exampletest"
+)
+
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
+
+func TestPlansHoldAcrossNodes(t *testing.T) {
+	exampletest.EachFleet(t, func(t *testing.T, nodes []string) {
+		export := func(key string) exampletest.Statuses {
+			return exampletest.AtOnce(40, func(i int) int {
+				return e2e.Do(t, "POST", nodes[i%len(nodes)]+"/v1/exports", "", "X-Api-Key: "+key).Status
+			})
+		}
+		export("demo-free").Want(t, exampletest.Statuses{202: 2, 429: 38})
+		export("demo-free-2").Want(t, exampletest.Statuses{429: 40})
+		export("demo-pro").Want(t, exampletest.Statuses{202: 30, 429: 10})
+
+		// The refused exports cost nothing under the tenant's other limits.
+		if res := e2e.Get(t, nodes[0]+"/v1/items", "X-Api-Key: demo-free"); res.Status != 200 {
+			t.Errorf("items after refused exports: %+v", res)
+		}
+	})
+}
+
+// startAPI returns a function that asks a new API for its items.
+func startAPI(t *testing.T) func(key string) *httptest.ResponseRecorder {
+	api, err := newAPI(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(key string) *httptest.ResponseRecorder {
+		r := httptest.NewRequest(http.MethodGet, "/v1/items", nil)
+		r.Header.Set("X-Api-Key", key)
+		return exampletest.Call(api, r)
+	}
+}
+
+func TestEachCallerGetsItsPlansRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		items := startAPI(t)
+		exampletest.AtOnce(700, func(int) int { return items("demo-free").Code }).Want(t, exampletest.Statuses{200: 20, 429: 680})
+		exampletest.AtOnce(700, func(int) int { return items("demo-pro").Code }).Want(t, exampletest.Statuses{200: 600, 429: 100})
+		exampletest.AtOnce(50, func(i int) int { return items(fmt.Sprint("guess-", i)).Code }).Want(t, exampletest.Statuses{401: 10, 429: 40})
+	})
+}
+
+func TestGatewayBoundsAllCallersTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, err := newAPI(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		exampletest.AtOnce(5100, func(i int) int {
+			r := httptest.NewRequest(http.MethodGet, "/v1/items", nil)
+			r.RemoteAddr = fmt.Sprintf("[2001:db8:%x::1]:1234", i)
+			return exampletest.Call(api, r).Code
+		}).Want(t, exampletest.Statuses{401: 5000, 429: 100})
+	})
+}
+
+func TestMonthlyQuotaLastsUntilTheFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		items := startAPI(t)
+		for i := range 1000 {
+			time.Sleep(time.Minute)
+			if res := items("demo-free"); res.Code != 200 {
+				t.Fatalf("request %d: %d %s", i+1, res.Code, res.Body)
+			}
+		}
+		untilFebruary := time.Until(time.Date(2000, time.February, 1, 0, 0, 0, 0, time.UTC))
+		res := items("demo-free")
+		if !strings.Contains(res.Body.String(), `["monthly"]`) || res.Header().Get("Retry-After") != fmt.Sprint(int(untilFebruary.Seconds())) {
+			t.Errorf("past the quota: %d %v %s", res.Code, res.Header(), res.Body)
+		}
+		time.Sleep(untilFebruary - time.Second)
+		before := items("demo-free").Code
+		time.Sleep(time.Second)
+		if after := items("demo-free").Code; before != 429 || after != 200 {
+			t.Errorf("%d just before the first and %d on it, want 429 and 200", before, after)
+		}
+	})
+}
