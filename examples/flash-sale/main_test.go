@@ -127,16 +127,19 @@ func TestFiftyTimesTheLimitOnThreeNodes(t *testing.T) {
 		t.Cleanup(func() { store.Close() })
 		stores, shops = append(stores, store), append(shops, openShop(t, store))
 	}
+	start := time.Now()
 	if placed, _ := flood(t, shops...); placed < rate {
 		t.Errorf("%d orders, want at least the burst of %d", placed, rate)
 	}
+	keptUp := time.Since(start) < saleTime+queueWait/2
 	var operations int
 	for _, store := range stores {
 		operations += int(store.Stats().Operations)
 	}
 	t.Logf("%d requests made %d operations on Redis", crowd, operations)
-	if operations > crowd/2 {
-		t.Errorf("the crowd reached Redis")
+	// On a machine that falls behind, leases expire before they arrive, and only the bounds hold.
+	if keptUp && operations > crowd/3 {
+		t.Error("the crowd reached Redis")
 	}
 
 	redis.Kill()
