@@ -38,6 +38,7 @@ func TestFixingAKeyByKeyboard(t *testing.T) {
 	b.tabTo("#key .reset")
 	b.press(kb.Enter)
 	b.await("#key", "Usage reset under per-user, on this node.", "2 left of 2/h")
+	b.await("#refused", "ann per-user Over the limit Ended")
 	n.wantPassed(1, 1, "user", "ann")
 
 	b.tabTo("#ban-for")
