@@ -125,31 +125,21 @@ func TestFrozenServerUnderLoad(t *testing.T) {
 }
 
 // It counts the process's goroutines, so it runs alone.
-func TestOpenAndCloseLeaveNothingBehind(t *testing.T) {
+func TestClosedAndDroppedStoresLeaveNothingBehind(t *testing.T) {
 	server, goroutines := redistest.Start(t), runtime.NumGoroutine()
-	for range 100 {
+	var closed []*Store
+	for i := range 110 {
 		s, err := Open(server.URL() + "?timeout=10s")
 		if err != nil {
 			t.Fatal(err)
 		}
 		send(t, newLimiter(t, s, perDay(10)), "key", 4)
-		want(t, "close", errors.Join(s.Close(), s.Close()), nil)
-	}
-	redistest.Eventually(t, "goroutines and sockets are gone", func() bool {
-		return runtime.NumGoroutine() <= goroutines+2 && server.Info("connected_clients") == "1"
-	})
-}
-
-// It counts the process's goroutines, so it runs alone.
-func TestDroppedStoresLeaveNothingBehind(t *testing.T) {
-	server, goroutines := redistest.Start(t), runtime.NumGoroutine()
-	for range 10 {
-		s, err := Open(server.URL() + "?timeout=10s")
-		if err != nil {
-			t.Fatal(err)
+		if i < 100 {
+			want(t, "close", errors.Join(s.Close(), s.Close()), nil)
+			closed = append(closed, s) // so that the collector cannot do Close's work
 		}
-		send(t, newLimiter(t, s, perDay(10)), "key", 4)
 	}
+	defer runtime.KeepAlive(closed)
 	redistest.Eventually(t, "goroutines and sockets are gone", func() bool {
 		runtime.GC()
 		return runtime.NumGoroutine() <= goroutines+2 && server.Info("connected_clients") == "1"
