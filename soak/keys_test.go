@@ -12,7 +12,7 @@ import (
 func TestTenMillionKeys(t *testing.T) {
 	onlyWhenAsked(t)
 	const keys, defaultCap = 10_000_000, 3_000_000
-	report := newTable(t, "algorithm", "keys held", "live MiB", "stated MiB")
+	report := newTable(t, "algorithm", "keys held", "live MiB", "stated MiB", "peak heap MiB")
 	for _, c := range []struct {
 		algorithm tidegate.Algorithm
 		statedMiB int // in docs/guarantees.md
@@ -37,7 +37,11 @@ func TestTenMillionKeys(t *testing.T) {
 		for range 10 {
 			allowed("spent")
 		}
+		peak := 0
 		for i := range keys {
+			if i%50_000 == 0 {
+				peak = max(peak, (heapBytes()-before)>>20)
+			}
 			if !allowed(strconv.Itoa(i)) {
 				t.Fatalf("%v refused new key %d", c.algorithm, i)
 			}
@@ -46,17 +50,24 @@ func TestTenMillionKeys(t *testing.T) {
 		if live > c.statedMiB || held > defaultCap {
 			t.Errorf("%v holds %d keys in %d MiB, over %d keys or %d MiB", c.algorithm, held, live, defaultCap, c.statedMiB)
 		}
+		if peak > c.statedMiB*9/4 {
+			t.Errorf("%v took the heap to %d MiB, well over twice %d", c.algorithm, peak, c.statedMiB)
+		}
 		if allowed("spent") {
 			t.Errorf("%v: the flood freed a key that was being refused", c.algorithm)
 		}
-		report.row(c.algorithm, held, live, c.statedMiB)
+		report.row(c.algorithm, held, live, c.statedMiB, peak)
 	}
 }
 
 func liveBytes() int {
-	var stats runtime.MemStats
 	runtime.GC()
 	runtime.GC() // empties the pools
+	return heapBytes()
+}
+
+func heapBytes() int {
+	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
 }

@@ -62,6 +62,7 @@ func slownesses() (all []slowness) {
 		slowness{"grpc", "silent", false, crowd, "", perConnection},
 		slowness{"grpc", "idle", false, crowd, streams(0, "", ""), perConnection},
 		slowness{"grpc", "calls with no message", false, 10, streams(3000, call, ""), perStream},
+		slowness{"grpc", "unread answers", false, 5, streams(8000, "/grpc.health.v1.Health/Check", emptyMessage), perStream},
 		slowness{"grpc", "unread health watches", false, 10, streams(3000, watch, emptyMessage), perStream},
 	)
 }
