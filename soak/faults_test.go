@@ -58,7 +58,7 @@ func TestCluster(t *testing.T) {
 	onlyWhenAsked(t)
 	cluster := redistest.StartCluster(t)
 	endure(t, cluster.URL(),
-		fault{name: "move every slot in use", run: func(f *fleet, d time.Duration) {
+		fault{name: "move every slot in use", run: func(_ *fleet, d time.Duration) {
 			owners := slotsInUse(t, cluster)
 			for slot, i := range owners {
 				cluster.MoveSlot(slot, cluster.Nodes[i], cluster.Nodes[(i+1)%len(cluster.Nodes)], func() {
