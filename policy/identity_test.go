@@ -184,7 +184,7 @@ func TestManyRulesOnParametersAndCookies(t *testing.T) {
 	file, req, want := "rules:\n", policy.Request{Header: http.Header{}}, []string{}
 	for i := range 30 {
 		file += fmt.Sprintf("  - {name: r%d, match: {query.q%[1]d: a b, cookie.q%[1]d: c}, limit: 1/s}\n", i)
-		req.RawQuery += fmt.Sprintf("q%d=a+%c&q%[1]d=a+b&", i, "bx"[i%2])
+		req.RawQuery += fmt.Sprintf("q%d=a+x&q%[1]d=a+%c&", i, "by"[i%2])
 		req.Header.Add("Cookie", fmt.Sprintf("q%d=c", i))
 		if i%2 == 0 {
 			want = append(want, fmt.Sprint("r", i))
@@ -195,7 +195,7 @@ func TestManyRulesOnParametersAndCookies(t *testing.T) {
 
 func TestAttributeSources(t *testing.T) {
 	g := load(t, "rules: [{name: all, key: [method, host, header.x-k, query.q, cookie.c], limit: 9/hour}]")
-	r := httptest.NewRequestWithContext(t.Context(), "post", "http://API.Example.com.:8080/?z=1&%71=a+%62&q=later", nil)
+	r := httptest.NewRequestWithContext(t.Context(), "post", "http://API.Example.com.:8080/?z=1&%71=a+%62&y=2", nil)
 	r.Header.Set("X-K", "k")
 	r.Header.Set("Cookie", `other=1; c="v"`)
 	const want = "POST|api.example.com|k|a b|v"

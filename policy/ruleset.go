@@ -107,17 +107,18 @@ func (d *Decision) gather(req *Request, n int) error {
 	}
 	d.outlasts = req.OutlastsContext
 	start := len(d.Limits)
+	d.values.Pick = attr.First
 	plan := d.meet(path)
 	for _, other := range others {
-		// Servers disagree on what this path means, so it meets every reading's rules, at the lowest priority.
-		priority := d.priority
-		d.priority = 0
-		d.meet(other)
-		d.priority = min(d.priority, priority)
-		met := d.Limits[start:]
-		slices.SortFunc(met, func(a, b Status) int { return a.Rule.position - b.Rule.position })
-		d.Limits = d.Limits[:start+len(slices.CompactFunc(met, func(a, b Status) bool { return a.Rule == b.Rule }))]
+		d.meetAlso(other, start)
 	}
+	if d.values.Disputed {
+		d.values.Pick = attr.Last
+		for _, reading := range append([]string{path}, others...) {
+			d.meetAlso(reading, start)
+		}
+	}
+	d.values.Pick = attr.Neither
 	if req.CostsOnly {
 		d.Limits = d.Limits[:start+len(slices.DeleteFunc(d.Limits[start:], func(s Status) bool {
 			_, named := findCost(req.Costs, s.Rule.CostName)
@@ -140,7 +141,19 @@ func (d *Decision) gather(req *Request, n int) error {
 	return nil
 }
 
-// meet applies the matches that hold for one reading of the path, and returns the plan among them.
+// meetAlso adds another reading of a request on whose meaning servers disagree, to the statuses from
+// start on. Such a request meets the rules of every reading, at the lowest of their priorities.
+func (d *Decision) meetAlso(path string, start int) {
+	priority := d.priority
+	d.priority = 0
+	d.meet(path)
+	d.priority = min(d.priority, priority)
+	met := d.Limits[start:]
+	slices.SortFunc(met, func(a, b Status) int { return a.Rule.position - b.Rule.position })
+	d.Limits = d.Limits[:start+len(slices.CompactFunc(met, func(a, b Status) bool { return a.Rule == b.Rule }))]
+}
+
+// meet applies the matches that hold for one reading of the request, and returns the plan among them.
 func (d *Decision) meet(path string) (plan string) {
 	excepted := -1
 	for _, id := range d.set.index.Find(&d.search, &d.values, path) {

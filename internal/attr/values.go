@@ -20,15 +20,51 @@ type Values struct {
 	Header                       http.Header
 	Pairs                        []Pair
 
+	// Pick says which value counts of a header, parameter or cookie that has several.
+	Pick Pick
+	// Disputed is set once Get has met such a one.
+	Disputed bool
+
 	resolved string // the readings of Path, once needed
 	others   []string
 	scans    int
-	index    map[Name]string
+	index    map[Name]ends
+}
+
+// Pick chooses between the values of a repeated attribute. Some frameworks read the first and some the last.
+type Pick uint8
+
+// With Neither the attribute counts as missing, or a spare value would buy a new key.
+const (
+	Neither Pick = iota
+	First
+	Last
+)
+
+// ends are the first and last values of an attribute.
+type ends struct {
+	first, last string
+	found       bool
+}
+
+func (e ends) with(value string) ends {
+	if !e.found {
+		return ends{value, value, true}
+	}
+	return ends{e.first, value, true}
+}
+
+func (v *Values) pick(e ends) string {
+	if e.first == e.last {
+		return e.first
+	}
+	v.Disputed = true
+	return [...]string{"", e.first, e.last}[v.Pick]
 }
 
 // Prepare moves what callers may give in more than one way to one place. Call it before Get.
 func (v *Values) Prepare() error {
-	v.resolved, v.scans, v.index = "", 0, nil
+	v.resolved, v.scans, v.index, v.Disputed = "", 0, nil, false
 	v.Addr = normalAddr(v.Addr)
 	for _, p := range v.Pairs {
 		switch builtIn(p.Name) {
@@ -47,7 +83,7 @@ func (v *Values) Prepare() error {
 	return nil
 }
 
-// Get returns an attribute's first value, or "" if the request lacks it. IP is read from Addr.
+// Get returns an attribute's value, or "" if the request lacks it. IP is read from Addr.
 func (v *Values) Get(n Name) string {
 	var value string
 	switch n.Kind {
@@ -71,12 +107,12 @@ func (v *Values) Get(n Name) string {
 		return ""
 	case Header:
 		if lines := v.Header[n.Field]; len(lines) > 0 {
-			value = lines[0]
+			value = v.pick(ends{first: lines[0], last: lines[len(lines)-1]})
 		}
 	case Query:
-		value = unescapeQuery(v.first(n))
+		value = unescapeQuery(v.pick(v.field(n)))
 	case Cookie:
-		value = unescape(strings.Trim(v.first(n), `" `))
+		value = unescape(strings.Trim(v.pick(v.field(n)), `" `))
 	}
 	if value == "" {
 		value = v.supplied(n)
@@ -128,22 +164,20 @@ func (v *Values) supplied(n Name) string {
 // an index, many parameters met by many rules would take the product of their numbers.
 const maxScans = 16
 
-// first returns the first value of a parameter or a cookie, undecoded.
-func (v *Values) first(n Name) string {
+// field returns the values of a parameter or a cookie, undecoded.
+func (v *Values) field(n Name) (e ends) {
 	if v.scans++; v.scans <= maxScans {
 		for name, value := range v.fields {
 			if name == n {
-				return value
+				e = e.with(value)
 			}
 		}
-		return ""
+		return e
 	}
 	if v.index == nil {
-		v.index = map[Name]string{}
+		v.index = map[Name]ends{}
 		for name, value := range v.fields {
-			if _, repeated := v.index[name]; !repeated {
-				v.index[name] = value
-			}
+			v.index[name] = v.index[name].with(value)
 		}
 	}
 	return v.index[n]
