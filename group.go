@@ -10,11 +10,14 @@ import (
 	"github.com/tidegate/tidegate/internal/engine"
 )
 
-// Charge is one limit's part in a [Group]. A Cost of 0 charges nothing.
+// Charge is one limit's part in a [Group].
 type Charge struct {
 	Limiter *Limiter
 	Key     string
-	Cost    int64
+	// Cost defaults to 1, so that leaving it out does not lift the limit.
+	Cost int64
+
+	stated bool // a Cost of 0 means 0
 }
 
 // Group is up to 100 charges that are made all or none. Its methods are those of [Limiter].
@@ -105,6 +108,9 @@ func (g Group) batch() *engine.Batch {
 	b := engine.NewBatch()
 	for _, charge := range g {
 		c := b.Add(charge.Limiter.meter.Load(), charge.Key, charge.Cost)
+		if charge.Cost == 0 && !charge.stated {
+			c.Cost = 1
+		}
 		if shard := charge.Limiter.options.shard; shard != nil {
 			c.Shard = shard(charge.Key)
 		}

@@ -98,6 +98,11 @@ func TestAGroupAnswersWithItsTightestLimit(t *testing.T) {
 	})
 }
 
+func TestAChargeWithNoCostCostsOne(t *testing.T) {
+	lim := newLimiter(t, limit{Count: 5, Per: time.Hour})
+	expect(t, "remaining", must(tidegate.Group{{Limiter: lim, Key: "a"}}.Allow(t.Context())).Remaining, 4)
+}
+
 func TestAGroupSettlesEachCost(t *testing.T) {
 	forEachPlacement(t, func(t *testing.T, place placement) {
 		requests, tokens := place(0, limit{Count: 10, Per: time.Minute}), place(1, limit{Count: 9000, Per: time.Minute})

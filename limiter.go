@@ -13,7 +13,8 @@ import (
 //
 // Use Allow to turn away what is over the limit, Wait to slow it down, and
 // Reserve when the cost is known only afterwards. A failed store is not an
-// error: see [FailurePolicy]. Errors are for a bad cost or an ended context.
+// error: see [FailurePolicy]. Errors are for a bad cost, or a context that ends
+// while the call waits for a turn or a store.
 type Limiter struct {
 	meter   atomic.Pointer[engine.Meter]
 	options options
@@ -45,7 +46,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Decision,
 		v := m.Take(key, cost)
 		return Decision{Allowed: !v.Refused(), Standing: Standing(v)}, nil
 	}
-	d, err := Group{{l, key, cost}}.Allow(ctx)
+	d, err := Group{{l, key, cost, true}}.Allow(ctx)
 	return d.Decision, err
 }
 
@@ -59,19 +60,19 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 
 // WaitN is Wait for cost units.
 func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (Decision, error) {
-	d, err := Group{{l, key, cost}}.Wait(ctx)
+	d, err := Group{{l, key, cost, true}}.Wait(ctx)
 	return d.Decision, err
 }
 
 // Peek reports whether Allow would pass and how much remains, and charges nothing.
 func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
-	d, err := Group{{l, key, 1}}.Peek(ctx)
+	d, err := Group{{Limiter: l, Key: key}}.Peek(ctx)
 	return d.Decision, err
 }
 
 // Reserve charges an estimate if it fits now, to be corrected by [Reservation.Settle].
 func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64) (*Reservation, error) {
-	return Group{{l, key, estimate}}.Reserve(ctx)
+	return Group{{l, key, estimate, true}}.Reserve(ctx)
 }
 
 // Reset forgets what key has used. Unlike the other methods, it returns a store's failure.
