@@ -70,6 +70,8 @@ func (s *stage) after(span time.Duration, failure string, loads ...string) {
 	if err := s.History().Err; (err == nil) != (failure == "") || err != nil && !strings.Contains(err.Error(), failure) {
 		s.Errorf("the failure is %v, want %q", err, failure)
 	}
+	s.mu.Lock() // which the watcher holds while it loads
+	defer s.mu.Unlock()
 	if strings.Join(s.loaded, "|") != strings.Join(loads, "|") || len(s.loaded) != len(loads) {
 		s.Errorf("loaded %q, want %q", s.loaded, loads)
 	}
