@@ -195,18 +195,7 @@ func (a *API) unban(r *http.Request, q KeyQuestion) (Change, error) {
 }
 
 func (a *API) clearOverride(r *http.Request, q KeyQuestion) (Change, error) {
-	return a.remove(r, q, records.Override, func(ctx context.Context, rule, key string) error {
-		if rule == "" { // as Unban does, take it for every rule
-			for _, each := range a.Policy.Rules() {
-				if o := a.inspect(r, each.Name, key).Override; o != nil && o.Rule != "" {
-					if err := a.Policy.Remove(ctx, o.ID); err != nil {
-						return err
-					}
-				}
-			}
-		}
-		return a.Policy.ClearOverride(ctx, rule, key)
-	})
+	return a.remove(r, q, records.Override, a.Policy.ClearOverride)
 }
 
 func (a *API) remove(r *http.Request, q KeyQuestion, kind records.Kind, byKey func(ctx context.Context, rule, key string) error) (Change, error) {
