@@ -19,7 +19,8 @@ import (
 //	          ops an index into ARGV and one into KEYS; lastly 1 if all calls are plain
 //	ARGV[2]   when the script lapses, as a double
 //	ARGV[3…]  the ops, as appendOp packs them
-//	reply     resultFields doubles for each op of the plan, and after a patient one its algo.Prior
+//	reply     resultFields doubles for each op of the plan, and after a patient one its algo.Prior;
+//	          or, from the short cut, the time and one debt for each op
 type parcel struct {
 	request
 	partition int
@@ -39,19 +40,6 @@ func fieldsOf(op *store.Op) int {
 		return resultFields + len(algo.Prior{})
 	}
 	return resultFields
-}
-
-// isPlain reports whether a call can take the short cut in take.lua.
-func isPlain(ops []*store.Op, keys []address) bool {
-	for i, op := range ops {
-		l := op.Limit
-		if l.Algorithm != algo.TokenBucket || op.Verb != algo.Take || op.DryRun || op.Always || op.Advisory ||
-			op.Patience > 0 || op.Extra > 0 || op.Cost < 1 || op.Cost > l.Capacity || l.Count == 0 ||
-			float64(l.Capacity)*float64(l.Per.Microseconds()) > 1<<51 || slices.Contains(keys[:i], keys[i]) {
-			return false
-		}
-	}
-	return true
 }
 
 // add appends a call, and returns the place of its first field in the reply.
@@ -133,6 +121,10 @@ func (p *parcel) answer(ops []*store.Op, first int) error {
 		return p.err
 	}
 	reply, _ := p.reply.(string)
+	if p.plain && len(reply) == (1+p.size)*8 {
+		answerPlain(ops, double(reply), reply[(1+first/resultFields)*8:])
+		return nil
+	}
 	if len(reply) != p.fields*8 {
 		return errBadReply
 	}
@@ -140,7 +132,7 @@ func (p *parcel) answer(ops []*store.Op, first int) error {
 	for _, op := range ops {
 		var field [resultFields + len(algo.Prior{})]int64
 		for f := range fieldsOf(op) {
-			field[f], reply = int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[:8])))), reply[8:]
+			field[f], reply = double(reply), reply[8:]
 		}
 		if field[0] < 0 {
 			return errForeignValue
@@ -155,6 +147,11 @@ func (p *parcel) answer(ops []*store.Op, first int) error {
 		}
 	}
 	return nil
+}
+
+// double reads the whole number at the start of a reply.
+func double(reply string) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[:8]))))
 }
 
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

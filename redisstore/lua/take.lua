@@ -19,6 +19,8 @@ end
 
 -- The rest of this file is a short cut for plain takes from token buckets. It
 -- keeps a bucket as one number, its debt: the units in use times the period.
+-- It answers with the time and each take's debt beforehand, from which plain.go
+-- works out the rest, since a node's time is cheaper than the server's.
 -- On a key that needs more care it gives up, having written nothing.
 
 -- Returns the debt in a stored value, or nil to give up.
@@ -37,38 +39,23 @@ local function stored(debt, count)
   return pack(BUCKET, MAGIC, now, full, slack, count), expiry(full)
 end
 
--- Returns a take's result and the debt after it. It is charged if its whole call passed.
-local function settle(debt, passed, count, per, capacity, cost)
-  local retry, over = 0, debt - (capacity - cost) * per
-  if passed then
-    debt = debt + cost * per
-  elseif over > 0 then
-    retry = (over + -over % count) / count
-  end
-  local slack, remaining = -debt % count, capacity - (debt + -debt % per) / per
-  local reset = (debt + slack) / count
-  return pack(RESULT, retry, remaining > 0 and remaining or 0, reset, 0, passed and cost or 0, now + reset, slack), debt
-end
-
 -- A lone take needs no tables, which would be much of its cost.
 if ARGV[1] == '\1\3\1\1' then
   local count, per, capacity, cost = unpack_from('<dddd', ARGV[3])
   local debt = debt_in(redis.pcall('GET', KEYS[1]), count)
   if debt then
-    local passed = debt <= (capacity - cost) * per
-    local result, after = settle(debt, passed, count, per, capacity, cost)
-    if passed then
-      local value, expires = stored(after, count)
+    if debt <= (capacity - cost) * per then
+      local value, expires = stored(debt + cost * per, count)
       call('SET', KEYS[1], value, 'PXAT', expires)
     end
-    return result
+    return pack('<dd', now, debt)
   end
 end
 
 local plan, values = {string.byte(ARGV[1], 1, -1)}, call('MGET', unpack(KEYS))
 
 local function take_plainly()
-  local ops, debts, counts, charged, absent, results, done = {}, {}, {}, {}, {}, {}, 0
+  local ops, debts, counts, charged, absent, reply, size = {}, {}, {}, {}, {}, {now}, 1
   for i = 3, #ARGV do
     ops[i] = {unpack_from('<dddd', ARGV[i])} -- count, period, capacity, cost
   end
@@ -84,11 +71,14 @@ local function take_plainly()
       end
       if not debts[k] or counts[k] ~= op[1] then return nil end
       if debts[k] > (op[3] - op[4]) * op[2] then passed = false end
+      size = size + 1
+      reply[size] = debts[k]
     end
-    for i = first, last, 2 do
-      local op, k = ops[plan[i]], plan[i + 1]
-      done, charged[k] = done + 1, passed or charged[k] or false
-      results[done], debts[k] = settle(debts[k], passed, op[1], op[2], op[3], op[4])
+    if passed then
+      for i = first, last, 2 do
+        local op, k = ops[plan[i]], plan[i + 1]
+        debts[k], charged[k] = debts[k] + op[4] * op[2], true
+      end
     end
     first = last + 3
   end
@@ -105,7 +95,7 @@ local function take_plainly()
       call('SET', KEYS[k], value, 'PXAT', expires)
     end
   end
-  return table.concat(results)
+  return pack('<' .. string.rep('d', size), unpack(reply))
 end
 
 if table.remove(plan) == 1 then
