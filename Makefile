@@ -5,11 +5,14 @@ MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod))
 # Debian keeps nginx in sbin.
 export PATH := $(PATH):/usr/sbin
 
-.PHONY: test soak fuzz lint dist
+.PHONY: test bench soak fuzz lint dist
 
 test: ## Run every test, with the race detector
 	@scripts/install-test-programs
 	@set -e; for module in $(MODULES); do (cd $$module && go test -race ./...); done
+
+bench: ## Run every benchmark, or those named in BENCH
+	@$(MAKE) -k --no-print-directory -C bench $(BENCH)
 
 SOAK ?= 3m
 soak: ## Run servers under load and faults, for about SOAK

@@ -33,10 +33,15 @@ func numbered(format string, n int) []string {
 }
 
 // drawn returns copies of keys, since a request never brings the very string that a limiter kept.
+// They lie end to end, so that reading one is no cache miss: a real key has only just been parsed.
 func drawn(keys []string, index func(i int) int) []string {
 	stream := make([]string, max(len(keys), 1024))
 	for i := range stream {
-		stream[i] = strings.Clone(keys[index(i)])
+		stream[i] = keys[index(i)]
+	}
+	text := strings.Join(stream, "")
+	for i, key := range stream {
+		stream[i], text = text[:len(key)], text[len(key):]
 	}
 	return stream
 }

@@ -1,0 +1,35 @@
+# Each target is a section of docs/benchmarks.md.
+TOPICS := memory policy http redis lease overload envoy gateways replay
+export PATH := $(PATH):/usr/sbin
+
+.NOTPARALLEL:
+.PHONY: bench programs $(TOPICS)
+
+bench: $(TOPICS)
+
+policy lease envoy replay:
+	go run ./$@ $(FLAGS)
+
+memory:
+	go run ./memory -rounds 9
+	go run ./memory -awkward
+
+http:
+	go run ./http
+	go run ./http -only ops
+
+redis:
+	go run ./redis -rounds 11 -length 250ms
+
+overload:
+	go run ./overload pool
+	go run ./overload cpu
+	go run ./overload slots
+
+gateways:
+	@command -v wrk >/dev/null || { echo "This benchmark needs wrk."; exit 1; }
+	go test ./gateways -run '^$$' -bench . -benchtime 1x
+
+redis lease envoy gateways: programs
+programs:
+	@../scripts/install-test-programs
