@@ -3,7 +3,6 @@ package admin
 import (
 	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -217,13 +216,10 @@ func (a *API) describe(stats policy.RuleStats) Rule {
 }
 
 func rateText(limit tidegate.Limit) string {
-	switch {
-	case limit.Per == 0:
+	if limit.Per == 0 {
 		return "unlimited"
-	case limit.Zone != nil && limit.Per == tidegate.Month:
-		return strconv.FormatInt(limit.Count, 10) + "/month"
 	}
-	return report.Rate(limit.Count, limit.Per)
+	return report.Rate(limit.Count, limit.Per, limit.Zone)
 }
 
 func (a *API) mostRefused(l listing) RefusedKeys {

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidegate/tidegate/internal/attr"
+	"github.com/tidegate/tidegate/internal/report"
 )
 
 // Key is a key as it may be shown.
@@ -132,18 +133,9 @@ func hint(key string) string {
 
 // printable spells out controls, format characters and bytes that are not UTF-8, and cuts a long key short.
 func printable(key string) string {
-	var text strings.Builder
-	for key != "" {
-		if text.Len() >= longestShown {
-			return text.String() + "…"
-		}
-		r, size := utf8.DecodeRuneInString(key)
-		if strconv.IsPrint(r) && r != utf8.RuneError {
-			text.WriteRune(r)
-		} else {
-			text.WriteString(strings.Trim(strconv.QuoteToASCII(key[:size]), `"`))
-		}
-		key = key[size:]
+	text := report.Plain(key[:min(len(key), longestShown+utf8.UTFMax)])
+	if len(text) > longestShown {
+		return strings.ToValidUTF8(text[:longestShown], "") + "…"
 	}
-	return text.String()
+	return text
 }

@@ -16,7 +16,7 @@ var (
 // WriteHTML writes one page that runs no script and loads nothing.
 func (p *Page) WriteHTML(w io.Writer) error {
 	page := template.New("page").Funcs(template.FuncMap{
-		"plain": plain,
+		"plain": Plain,
 		"tone":  Column.tone,
 		"style": func() template.CSS { return template.CSS(chartStyle + pageStyle) },
 		"chart": func(c *Chart) template.HTML { return template.HTML(c.svg()) },

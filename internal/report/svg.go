@@ -15,7 +15,7 @@ var chartStyle string
 // canvas builds SVG. All text goes through escape.
 type canvas struct{ strings.Builder }
 
-func escape(s string) string { return html.EscapeString(plain(s)) }
+func escape(s string) string { return html.EscapeString(Plain(s)) }
 
 func (c *canvas) open(width, height float64, label string) {
 	fmt.Fprintf(c, `<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 %g %g" role="img" aria-label="%s">`+"\n",

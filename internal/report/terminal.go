@@ -50,7 +50,7 @@ func (t *terminal) bold(s string) string             { return t.styled("1", s) }
 func (t *terminal) faint(s string) string            { return t.toned(Offered, s) }
 
 func (t *terminal) page(p *Page) {
-	t.line(t.bold(plain(p.Title)))
+	t.line(t.bold(Plain(p.Title)))
 	t.paragraph("", p.Subtitle, Offered)
 	if len(p.Figures) > 0 {
 		t.line()
@@ -58,7 +58,7 @@ func (t *terminal) page(p *Page) {
 	}
 	for _, s := range p.Sections {
 		t.line()
-		t.line(t.bold(plain(s.Title)))
+		t.line(t.bold(Plain(s.Title)))
 		t.paragraph("", s.Lead, Offered)
 		if s.Chart != nil {
 			t.chart(s.Chart)
@@ -84,18 +84,18 @@ func (t *terminal) page(p *Page) {
 func (t *terminal) figures(figures []Figure) {
 	widest, longest := 0, 0
 	for _, f := range figures {
-		widest, longest = max(widest, columns(plain(f.Value))), max(longest, columns(plain(f.Label)))
+		widest, longest = max(widest, columns(Plain(f.Value))), max(longest, columns(Plain(f.Label)))
 	}
 	for _, f := range figures {
-		t.line("  ", t.toned(f.Tone, t.bold(padLeft(plain(f.Value), widest))), " ",
-			padRight(plain(f.Label), longest), "  ", t.faint(plain(f.Detail)))
+		t.line("  ", t.toned(f.Tone, t.bold(padLeft(Plain(f.Value), widest))), " ",
+			padRight(Plain(f.Label), longest), "  ", t.faint(Plain(f.Detail)))
 	}
 }
 
 // paragraph wraps text, with its later lines indented as far as the prefix of its first.
 func (t *terminal) paragraph(prefix, text string, tone Tone) {
 	line := ""
-	for word := range strings.FieldsSeq(plain(text)) {
+	for word := range strings.FieldsSeq(Plain(text)) {
 		if line != "" && columns(prefix+line+word) >= lineWidth {
 			t.line(prefix, t.toned(tone, line))
 			prefix, line = padRight("", columns(prefix)), ""
@@ -117,7 +117,7 @@ func (t *terminal) table(table *Table) {
 	for _, row := range append([][]string{titles}, table.Rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = shorten(plain(cell), longestCell)
+			cells[i] = shorten(Plain(cell), longestCell)
 			widths[i] = max(widths[i], columns(cells[i]))
 		}
 		rows = append(rows, cells)

@@ -23,9 +23,9 @@ func (t *terminal) chart(c *Chart) {
 		if top == 0 {
 			continue
 		}
-		title := t.toned(s.Tone, plain(s.Name))
+		title := t.toned(s.Tone, Plain(s.Name))
 		if i == 0 {
-			title += t.faint(", " + plain(c.Unit))
+			title += t.faint(", " + Plain(c.Unit))
 		}
 		t.line(indent, title)
 		limitRow := int(math.Ceil(limit/top*float64(height))) - 1
@@ -51,7 +51,7 @@ func (t *terminal) axis(c *Chart, indent string, barWidth int) {
 	t.line(t.faint(indent[1:] + "└" + string(rule)))
 	labels := ""
 	for _, bar := range ticks(len(c.Labels), MaxBars/(columns(c.Labels[0])+6)) {
-		label, at := plain(c.Labels[bar]), bar*barWidth
+		label, at := Plain(c.Labels[bar]), bar*barWidth
 		if (at == 0 || at > columns(labels)+1) && at+columns(label) <= MaxBars {
 			labels = padRight(labels, at) + label
 		}
@@ -68,15 +68,15 @@ func (t *terminal) grid(g *Grid) {
 	t.paragraph("", g.Unit, Offered)
 	widest := 0
 	for _, row := range g.Rows {
-		widest = max(widest, columns(plain(row)))
+		widest = max(widest, columns(Plain(row)))
 	}
 	for _, load := range g.Loads {
 		t.line()
-		t.line("  ", t.bold(plain(load.Title)), t.faint(": "+plain(load.Detail)))
+		t.line("  ", t.bold(Plain(load.Title)), t.faint(": "+Plain(load.Detail)))
 		top := slices.Max(load.Offered) * 8 / 7 // so that no row touches the one above
 		t.line("  ", t.faint(padRight("offered", widest)+" "+strip(load.Offered, top, 1, 0, 1)))
 		for i, cell := range load.Cells {
-			t.line("  ", padRight(plain(g.Rows[i]), widest), " ", t.toned(Allowed, strip(cell.Passed, top, 1, 0, 1)), " ", plain(cell.Caption))
+			t.line("  ", padRight(Plain(g.Rows[i]), widest), " ", t.toned(Allowed, strip(cell.Passed, top, 1, 0, 1)), " ", Plain(cell.Caption))
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
+
+	"github.com/tidegate/tidegate/internal/algo"
 )
 
 // None fills a cell to which its column does not apply.
@@ -73,8 +75,11 @@ func Span(d time.Duration) string {
 	return Amount(float64(d)/float64(size)) + " " + name
 }
 
-// Rate writes a limit as a rules file would: 100/min, 50/15min.
-func Rate(count int64, per time.Duration) string {
+// Rate writes a limit as a rules file would: 100/min, 50/15min. Only a calendar has months.
+func Rate(count int64, per time.Duration, calendar *time.Location) string {
+	if calendar != nil && per == algo.Month {
+		return fmt.Sprintf("%d/month", count)
+	}
 	period := strconv.FormatFloat(float64(per)/float64(time.Millisecond), 'f', -1, 64) + "ms"
 	for _, unit := range units {
 		if per == unit.size {
@@ -91,9 +96,9 @@ var units = []struct {
 	name string
 }{{time.Millisecond, "ms"}, {time.Second, "s"}, {time.Minute, "min"}, {time.Hour, "h"}, {24 * time.Hour, "day"}}
 
-// plain spells out whatever could move a cursor, reorder text or hide: controls, format
+// Plain spells out whatever could move a cursor, reorder text or hide: controls, format
 // characters and bytes that are not UTF-8.
-func plain(s string) string {
+func Plain(s string) string {
 	var b strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)

@@ -14,6 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/fleet"
 	"github.com/tidegate/tidegate/internal/leasing"
 	"github.com/tidegate/tidegate/internal/memory"
+	"github.com/tidegate/tidegate/internal/report"
 	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/internal/store"
 	"github.com/tidegate/tidegate/policy"
@@ -113,7 +114,7 @@ func newCluster(rule *rules.Rule, cost int64, edges []time.Time) *cluster {
 func alone(r *rules.Rule, cost int64) []byte {
 	l := r.Limit
 	file := fmt.Appendf(nil, "rules:\n- name: %q\n  limit: %s\n  algorithm: %v\n  cost: %d\n  on_store_error: %s\n",
-		r.Name, Rate(l.Count, l), l.Algorithm, cost, failurePolicies[r.OnStoreError])
+		r.Name, report.Rate(l.Count, l.Per, l.Zone), l.Algorithm, cost, failurePolicies[r.OnStoreError])
 	switch {
 	case l.Algorithm.IsBucket():
 		file = fmt.Appendf(file, "  burst: %d\n", l.Burst)

@@ -4,7 +4,6 @@ package simulate
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/tidegate/tidegate/internal/algo"
@@ -37,19 +36,11 @@ func (r *Result) Page() *report.Page {
 	return p
 }
 
-// Rate writes a count in a limit's period, as a rules file would.
-func Rate(count int64, l *algo.Limit) string {
-	if l.Zone != nil && l.Per == algo.Month {
-		return fmt.Sprintf("%d/month", count)
-	}
-	return report.Rate(count, l.Per)
-}
-
 // Describe puts a rule's limits in a few words.
 func Describe(r *rules.Rule) string {
 	var parts []string
 	if l := r.Limit; l != nil {
-		text := Rate(l.Count, l)
+		text := report.Rate(l.Count, l.Per, l.Zone)
 		if l.Algorithm != algo.TokenBucket {
 			text += " " + l.Algorithm.String()
 		}
