@@ -22,7 +22,7 @@ const (
 	MinKeys     = 1000 // so that one eviction makes room for the largest group
 )
 
-// keysPerShard bounds the pause of rebuilding a shard, to well under a millisecond.
+// keysPerShard bounds the pause of rebuilding a shard.
 const keysPerShard = 12_288
 
 // Ledger holds the keys of limits that have one name and one shape.

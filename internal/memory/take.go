@@ -27,12 +27,7 @@ func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 			return g.takeLocked(l, hash, s, i, cost)
 		}
 		// Read after the word, the clock is never behind the call that wrote it.
-		var now int64
-		if g.clock == nil {
-			now = monotonic() // spares the commonest case a call
-		} else {
-			now = g.clock.now()
-		}
+		now := g.clock.now()
 		bucket, verdict := g.packing.unpack(word).Take(l, now, cost)
 		if !verdict.Refused() {
 			next, fits := g.packing.pack(bucket)
