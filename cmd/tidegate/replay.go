@@ -52,7 +52,7 @@ order. With no LOG, or with -, it reads standard input.`,
 	cmd.Flags().StringVar(&f.compare, "compare", "", "a proposed rules `FILE`, to name the clients that it would newly refuse")
 	cmd.Flags().StringSliceVar(&f.fields, "field", nil, "where the log keeps an attribute, the time or the duration, as `NAME=SOURCE`; repeatable")
 	cmd.Flags().IntVar(&f.top, "top", 10, "the most clients that a list names")
-	cmd.Flags().BoolVar(&f.showKeys, "show-keys", false, "do not mask keys from headers, cookies and queries, which may be credentials")
+	cmd.Flags().BoolVar(&f.showKeys, "show-keys", false, "do not mask unreadable lines, nor keys from headers, cookies and queries, which may hold credentials")
 	return cmd
 }
 

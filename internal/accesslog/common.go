@@ -34,7 +34,7 @@ func (p *parser) parseCommon(line string) error {
 		return errCutOff
 	}
 	if status := c[1].text; status != "-" && (len(status) > 3 || !isDigits(status)) {
-		return badValue("a status", status)
+		return badValue{"a status", status}
 	}
 	if strings.Contains(c[0].text, `] "`) {
 		return errCutOff // and the next line was written after it

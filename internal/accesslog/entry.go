@@ -128,4 +128,7 @@ func lastHop(forwardedFor string) string {
 	return strings.TrimSpace(forwardedFor[strings.LastIndexByte(forwardedFor, ',')+1:])
 }
 
-func badValue(what, value string) error { return fmt.Errorf("%.40q is not %s", value, what) }
+// badValue is the only error that quotes a log.
+type badValue struct{ what, value string }
+
+func (b badValue) Error() string { return fmt.Sprintf("%.40q is not %s", b.value, b.what) }

@@ -56,7 +56,7 @@ func (p *parser) applyNamed() (timed bool, err error) {
 			}
 		case isDuration:
 			if p.Duration = parseDuration(value, unit); p.Duration == NoDuration {
-				return false, badValue("a duration", value)
+				return false, badValue{"a duration", value}
 			}
 		case f.name == "ip":
 			p.Client = lastHop(value)

@@ -141,7 +141,7 @@ func TestUnreadableLinesNameTheCause(t *testing.T) {
 
 		strings.Replace(combined, "03/Mar", "31/Feb", 1): "is not a time",
 		strings.Replace(combined, "2025", "1925", 1):     "between 1970 and 2200",
-		strings.Replace(combined, " 200 ", " OK ", 1):    `"OK" is not a status`,
+		strings.Replace(combined, " 200 ", " OK ", 1):    `"****" is not a status`,
 	} {
 		if _, _, err := readAll(t, "\n"+line); err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), "line 2") {
 			t.Errorf("%q: got %v, want line 2 and %q", line, err, cause)

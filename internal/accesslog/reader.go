@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/tidegate/tidegate/internal/mask"
 )
 
 const (
@@ -19,12 +21,15 @@ type Problem struct {
 	File   string `json:"file"`
 	Line   int64  `json:"line"`
 	Reason string `json:"reason"`
-	// Text is the start of the line, as it stands.
+	// Text is the start of the line.
 	Text string `json:"text"`
 }
 
 // Reader reads logs one after another, and keeps count of what it could not read.
 type Reader struct {
+	// Unmasked has errors and Problems quote the log as it stands, with any credentials.
+	Unmasked bool
+
 	// Skipped counts the unreadable lines. Blank lines are not among them.
 	Skipped int64
 	// Problems has the first few.
@@ -105,11 +110,21 @@ func (r *Reader) skip(at *place, line string, reason error) {
 	if at.first != nil && len(r.Problems) == maxProblems {
 		return
 	}
-	problem := Problem{at.file, at.line, reason.Error(), strings.Clone(line[:min(len(line), maxExcerpt)])}
+	if bad, ok := errors.AsType[badValue](reason); ok {
+		reason = badValue{bad.what, r.excerpt(bad.value)}
+	}
+	problem := Problem{at.file, at.line, reason.Error(), r.excerpt(line)}
 	at.first = cmp.Or(at.first, &problem)
 	if len(r.Problems) < maxProblems {
 		r.Problems = append(r.Problems, problem)
 	}
+}
+
+func (r *Reader) excerpt(text string) string {
+	if text = text[:min(len(text), maxExcerpt)]; r.Unmasked {
+		return strings.Clone(text)
+	}
+	return mask.Line(text)
 }
 
 // trim drops space, the NULs that rotation by truncation leaves, and the marks of files joined by cat.

@@ -63,7 +63,7 @@ func TestUnreadableLinesAreCountedAndTheFirstShown(t *testing.T) {
 	if err != nil || len(got) != 3 || r.Skipped != 21 || len(r.Problems) != maxProblems {
 		t.Fatalf("read %d, skipped %d, showed %d, error %v", len(got), r.Skipped, len(r.Problems), err)
 	}
-	want := []Problem{{"a.log", 3, "longer than 256 KiB", strings.Repeat("x", maxExcerpt)}, {"a.log", 5, errFormat.Error(), "junk"}}
+	want := []Problem{{"a.log", 3, "longer than 256 KiB", "****"}, {"a.log", 5, errFormat.Error(), "****"}}
 	if !slices.Equal(r.Problems[:2], want) {
 		t.Errorf("got %v, want %v", r.Problems[:2], want)
 	}

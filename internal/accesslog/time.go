@@ -44,13 +44,13 @@ func (c *stampCache) parse(text string) (int64, error) {
 		layout := (c.layout + i) % len(layouts)
 		if t, err := time.ParseInLocation(layouts[layout], text, time.UTC); err == nil {
 			if t.Unix() < 0 || t.Unix() >= lastSecond {
-				return 0, badValue("a time between 1970 and 2200", text)
+				return 0, badValue{"a time between 1970 and 2200", text}
 			}
 			*c = stampCache{text, t.UnixNano(), layout}
 			return c.time, nil
 		}
 	}
-	return 0, badValue("a time", text)
+	return 0, badValue{"a time", text}
 }
 
 // parseEpoch reads seconds, milliseconds, microseconds or nanoseconds since 1970. Between 2001 and

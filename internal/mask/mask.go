@@ -1,5 +1,5 @@
-// Package mask shows keys to operators. A key is a stranger's text and may be a credential, so what
-// is shown is always printable and short, and comes with a reference by which it can be named.
+// Package mask shows operators a stranger's text that may hold a credential: keys and lines of logs.
+// A key is always shown printable and short, with a reference by which it can be named.
 package mask
 
 import (
@@ -35,6 +35,7 @@ type Target struct {
 }
 
 const (
+	stars        = "****"
 	refPrefix    = "ref:"
 	longestTyped = 48
 	longestShown = 200
@@ -71,7 +72,7 @@ func Hide(key string) string {
 	if isAddressInstead(key) {
 		return key
 	}
-	return "****" + hint(key)
+	return stars + hint(key)
 }
 
 // ShowUnknown stands in for the key of a record of which this node has only the ID.

@@ -64,3 +64,28 @@ func FuzzShow(f *testing.F) {
 		}
 	})
 }
+
+func TestLineKeepsOnlyTheFormat(t *testing.T) {
+	for line, want := range map[string]string{
+		`192.0.2.1 - ann [03/Mar/2025:10:00:00 +0100] "GET /a?token=abc HTTP/1.1" 200 5 "https://a/?k=b`: `192.0.2.1 - **** [03/Mar/2025:10:00:00 +0100] "GET **** HTTP/1.1" 200 5 "****`,
+		`{"at":"2025-03-03T09:00:00.1Z","headers":{"Authorization":["Bearer secret"],"k3y":123456`:       `{"at":"2025-03-03T09:00:00.1Z","headers":{"Authorization":["**** ****"],"****":****`,
+		"2025/03/03 09:00:00 [error] 2001:db8::1 192.0.2.1:80":                                           "2025/03/03 09:00:00 [****] 2001:db8::1 192.0.2.1:80",
+		"192.0.2.1:secret fe80::1%secret PASSWORD=hunter2 \xff\x1b":                                      "**** **** **** ****",
+	} {
+		if got := Line(line); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func FuzzLine(f *testing.F) {
+	f.Add(`192.0.2.1 "GET /?k=`, ` HTTP/1.1"`)
+	f.Add(`{"k":"`, `"}`)
+	f.Add("fe80::1%", "")
+	f.Fuzz(func(t *testing.T, before, after string) {
+		const secret = "s3cr3t"
+		if shown := Line(before + secret + after); strings.Contains(shown, secret) {
+			t.Errorf("shown as %q", shown)
+		}
+	})
+}

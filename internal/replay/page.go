@@ -182,6 +182,9 @@ func (r *Result) comparison() []report.Section {
 
 func (r *Result) unreadable() report.Section {
 	s := report.Section{Title: "Unreadable lines"}
+	if !r.unmasked {
+		s.Lead = "They may hold credentials. --show-keys shows them unmasked."
+	}
 	for _, p := range r.Unreadable {
 		s.Notes = append(s.Notes, strings.TrimSuffix(fmt.Sprintf("%s, line %d: %s: %s", p.File, p.Line, p.Reason, p.Text), ": "))
 	}

@@ -30,7 +30,6 @@ func hostile(t *testing.T) *Result {
   - {name: per-key, key: header.X-Api-Key, limit: 1000/h}`, nil)
 	o.Logs = []Log{logOf("<b>\x1b[31m.log", slices.Concat(generate(5, 9000, 300), times(90, nasty), []string{markup + "\x1b]0;title\x07"}))}
 	o.Proposed, o.Top = &Rules{"stricter.yaml", []byte("rules: [{name: per-client, key: ip, limit: 2/min}]")}, 5
-	o.ShowKeys = false
 	return mustRun(t, o)
 }
 
@@ -90,19 +89,50 @@ func TestPageInABrowser(t *testing.T) {
 	}
 }
 
+// allOutput returns a replay's text, HTML and JSON, or its error.
+func allOutput(t *testing.T, o Options) string {
+	result, err := Run(t.Context(), o)
+	if err != nil {
+		return err.Error()
+	}
+	var out bytes.Buffer
+	if err := errors.Join(result.Page().WriteText(&out), result.Page().WriteHTML(&out), json.NewEncoder(&out).Encode(result)); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestUnreadableLinesAreMaskedUnlessAskedFor(t *testing.T) {
+	const secret = "s3cr3t"
+	good := common("10.0.0.1", start, "/?token="+secret)
+	end := strings.Index(good, secret) + len(secret)
+	for _, bad := range []string{
+		good[:end], good[end-len(secret):], good[:end] + strings.Repeat("x", 300<<10),
+		strings.Replace(common("10.0.0.1", start, "/"), " 200 ", " "+secret+" ", 1),
+		`{"ts":1740992400,"request":{"headers":{"Cookie":["s=` + secret,
+		`{"time":"` + secret + `","path":"/"}`,
+		"PASSWORD=" + secret,
+	} {
+		for _, lines := range [][]string{{good, bad}, {bad}} {
+			o := optionsFor(fivePerMinute, lines)
+			for _, o.ShowKeys = range []bool{false, true} {
+				if text := allOutput(t, o); strings.Contains(text, secret) != o.ShowKeys {
+					t.Errorf("%.80s, shown %v:\n%s", bad, o.ShowKeys, text)
+				}
+			}
+		}
+	}
+}
+
 func TestCredentialsAreMaskedUnlessAskedFor(t *testing.T) {
 	const secret = "live-0123456789abcdefWXYZ"
-	for _, key := range []string{"header.X-Api-Key", "[ip, query.token]", "[header.User-Agent, cookie.s]"} {
+	for _, key := range []string{"header.X-Api-Key", "[ip, query.token]", "[header.User-Agent, cookie.s]", "header.Referer"} {
 		file := "rules: [{name: r, key: " + key + ", limit: %d/min}]"
-		line := event("10.0.0.1", 0, strings.ReplaceAll(`,"path":"/?token=KEY","http_x_api_key":"KEY","http_cookie":"s=KEY","http_user_agent":"a"`, "KEY", secret))
+		line := event("10.0.0.1", 0, strings.ReplaceAll(`,"path":"/?token=KEY","http_x_api_key":"KEY","http_cookie":"s=KEY","http_user_agent":"a","http_referer":"/?k=KEY"`, "KEY", secret))
 		o := optionsFor(fmt.Sprintf(file, 5), times(3, line))
 		o.Proposed = &Rules{"new.yaml", fmt.Appendf(nil, file, 1)}
 		for _, o.ShowKeys = range []bool{false, true} {
-			result, out := mustRun(t, o), new(bytes.Buffer)
-			if err := errors.Join(result.Page().WriteText(out), result.Page().WriteHTML(out), json.NewEncoder(out).Encode(result)); err != nil {
-				t.Fatal(err)
-			}
-			if text := out.String(); strings.Contains(text, secret) != o.ShowKeys || strings.Contains(text, "****WXYZ") == o.ShowKeys {
+			if text := allOutput(t, o); strings.Contains(text, secret) != o.ShowKeys || strings.Contains(text, "****WXYZ") == o.ShowKeys {
 				t.Errorf("key %s, shown %v:\n%s", key, o.ShowKeys, text)
 			}
 		}

@@ -39,7 +39,7 @@ type Options struct {
 	Proposed *Rules
 	// Top is the most clients that any list names.
 	Top int
-	// ShowKeys leaves unmasked the keys that may be credentials.
+	// ShowKeys leaves unmasked the keys and the unreadable lines, which may hold credentials.
 	ShowKeys bool
 	Progress *report.Progress
 }
@@ -70,6 +70,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	}
 
 	reader := accesslog.NewReader(wanted.others, o.Fields)
+	reader.Unmasked = o.ShowKeys
 	sorter := newSorter(&file, &wanted)
 	if err := read(ctx, o, reader, sorter); err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ type Result struct {
 	Comparison  *Comparison         `json:"comparison,omitempty"`
 	Warnings    []string            `json:"warnings"`
 	Unreadable  []accesslog.Problem `json:"unreadable"`
+
+	unmasked bool
 }
 
 // Outcome is what one rules file did.
@@ -129,6 +131,7 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 		Concurrency: traffic.concurrency(),
 		Warnings:    warnings(o.Logs, reader, traffic, trials),
 		Unreadable:  append([]accesslog.Problem{}, reader.Problems...),
+		unmasked:    o.ShowKeys,
 	}
 	for _, log := range o.Logs {
 		r.Logs = append(r.Logs, log.Name)
@@ -164,9 +167,9 @@ func (t *trial) result(options Options) Outcome {
 	return o
 }
 
-// mayBeCredential spares the headers that every access log has in plain sight.
+// mayBeCredential spares two headers that access logs have in plain sight. Referer has a URL's query.
 func mayBeCredential(name attr.Name) bool {
-	return name.Secret() && !slices.Contains([]string{"header.User-Agent", "header.Referer", "header.X-Forwarded-For"}, name.String())
+	return name.Secret() && !slices.Contains([]string{"header.User-Agent", "header.X-Forwarded-For"}, name.String())
 }
 
 func (c Clients) masked(secret bool) Clients {
