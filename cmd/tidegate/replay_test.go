@@ -71,6 +71,7 @@ func TestReplayAndSimulateExplainMistakes(t *testing.T) {
 		"left alone":                {"replay", "--html", log, log, "--config", rules},
 		"both --rate and --latency": {"simulate", "--rate", "5/s"},
 		"not a span of time":        {"simulate", "--rate", "5/s", "--latency", "20"},
+		"--nodes needs rules":       {"simulate", "--nodes", "30"},
 		"from 2 to 1,000 nodes":     {"simulate", "--config", rules, "--nodes", "0"},
 	} {
 		if out, err := reportOf(t, "", args...); err == nil || !strings.Contains(err.Error(), want) || out != "" {

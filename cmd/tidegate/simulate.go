@@ -57,6 +57,8 @@ func (f *simulateFlags) run(cmd *cobra.Command) (r simulate.Result, err error) {
 	switch {
 	case f.hasRules():
 		r.Fleet, err = f.fleet(cmd)
+	case cmd.Flags().Changed("nodes"):
+		err = errors.New("--nodes needs rules to try on the fleet: give --config FILE or --limit 100/min")
 	case r.Concurrency == nil:
 		r.Loads, err = simulate.Algorithms(cmd.Context())
 	}

@@ -66,6 +66,14 @@ Section
 	}
 }
 
+func TestChartNamesItsUnitWhenTheFirstSeriesIsEmpty(t *testing.T) {
+	var out terminal
+	out.chart(&Chart{Unit: "per day", Labels: []string{"Mon"}, Series: []Series{{"in", Allowed, []float64{0}}, {"out", Refused, []float64{3}}}})
+	if !strings.Contains(out.String(), "out, per day") {
+		t.Errorf("got:\n%s", out.String())
+	}
+}
+
 func TestPicturesKeepTextAsText(t *testing.T) {
 	const text = "\"><x a='\x00\xff&"
 	bars := []float64{1}

@@ -139,6 +139,3 @@ func (t *terminal) table(table *Table) {
 		t.line(line...)
 	}
 }
-
-func padRight(s string, width int) string { return s + strings.Repeat(" ", max(width-columns(s), 0)) }
-func padLeft(s string, width int) string  { return padRight("", width-columns(s)) + s }

@@ -15,6 +15,7 @@ func (t *terminal) chart(c *Chart) {
 	const gutter = lineWidth - MaxBars
 	barWidth := min(max(MaxBars/len(c.Labels), 1), 3)
 	indent := padRight("", gutter)
+	unit := ", " + Plain(c.Unit)
 	for i, s := range c.Series {
 		top, height, limit := slices.Max(s.Values), 2, 0.0
 		if i == 0 {
@@ -23,11 +24,8 @@ func (t *terminal) chart(c *Chart) {
 		if top == 0 {
 			continue
 		}
-		title := t.toned(s.Tone, Plain(s.Name))
-		if i == 0 {
-			title += t.faint(", " + Plain(c.Unit))
-		}
-		t.line(indent, title)
+		t.line(indent, t.toned(s.Tone, Plain(s.Name)), t.faint(unit))
+		unit = "" // only the first strip shown names it
 		limitRow := int(math.Ceil(limit/top*float64(height))) - 1
 		for row := height - 1; row >= 0; row-- {
 			label, bars := "", strip(s.Values, top, height, row, barWidth)
@@ -106,15 +104,4 @@ func ticks(bars, most int) (picked []int) {
 		picked = append(picked, bar)
 	}
 	return picked
-}
-
-// compact writes a number in six characters or fewer.
-func compact(x float64) string {
-	for _, suffix := range []string{"", "k", "M", "G"} {
-		if x < 1000 || suffix == "" && x < 99_999 {
-			return Amount(x) + suffix
-		}
-		x /= 1000
-	}
-	return Amount(x) + "T"
 }

@@ -131,8 +131,8 @@ func respond(ctx context.Context, a algo.Algorithm, arrivals []time.Duration) (R
 	return r, nil
 }
 
-// Grid sets the algorithms side by side.
-func Grid(loads []Load) *report.Grid {
+// sideBySide sets the algorithms in a grid.
+func sideBySide(loads []Load) *report.Grid {
 	g := &report.Grid{Unit: fmt.Sprintf("Limit %d/s. Each chart is %s, in bars of %s. Peak is the most passed in any one second.",
 		loadLimit, report.Span(loadBars*loadStep), report.Span(loadStep))}
 	for _, a := range algo.Algorithms {
@@ -149,7 +149,7 @@ func Grid(loads []Load) *report.Grid {
 }
 
 func algorithmsSection(loads []Load) report.Section {
-	return report.Section{Title: "Six algorithms, four loads", Grid: Grid(loads), Notes: []string{
+	return report.Section{Title: "Six algorithms, four loads", Grid: sideBySide(loads), Notes: []string{
 		"token-bucket lets a burst through on top of its rate, and then holds to the rate.",
 		"leaky-bucket queues requests, so what passes is even, and some of it is late.",
 		"fixed-window passes twice its limit across the edge of a window.",

@@ -3,9 +3,12 @@ package simulate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/engine"
 	"github.com/tidegate/tidegate/internal/report"
 	"github.com/tidegate/tidegate/internal/rules"
@@ -48,8 +51,7 @@ type FleetRule struct {
 	Offered   float64   `json:"offered_per_step"`
 	Admitted  []float64 `json:"admitted"`
 	Phases    []Phase   `json:"phases"`
-
-	bursts bool
+	Notes     []string  `json:"notes"`
 }
 
 // Phase sums up a part of the story.
@@ -132,19 +134,37 @@ func (r *FleetRule) section() report.Section {
 		title += ", leased"
 	}
 	return report.Section{
-		Title: title, Chart: chart, Table: table, Notes: r.notes(),
+		Title: title, Chart: chart, Table: table, Notes: r.Notes,
 		Lead: fmt.Sprintf("One key is offered %s per %s, against a limit of %s.", report.Amount(r.Offered), report.Span(step), report.Amount(r.Allowance)),
 	}
 }
 
-func (r *FleetRule) notes() []string {
-	notes := []string{"While the store is down, on_store_error: " + r.OnStoreError + map[string]string{
-		"local": " has each node enforce its share of the limit, which is never less than one request.",
-		"allow": " lets everything through.",
-		"deny":  " refuses everything.",
-	}[r.OnStoreError]}
-	if r.bursts {
-		notes = append(notes, "A full bucket passes its burst on top of the rate. It is full at the start, and again after an outage; so is a node's share when one begins.")
+// notesOn says what may surprise in a rule's chart, and what of the rule is not in it.
+func notesOn(r *rules.Rule) []string {
+	outage := map[engine.FailurePolicy]string{
+		engine.FailLocal: "has each node enforce its share of the limit, which starts unused and is never less than one request",
+		engine.FailAllow: "lets everything through",
+		engine.FailDeny:  "refuses everything",
+	}[r.OnStoreError]
+	if r.Lease {
+		outage += ", once the quota already leased is spent"
+	}
+	notes := []string{fmt.Sprintf("While the store is down, on_store_error: %s %s.", failurePolicies[r.OnStoreError], outage)}
+	if r.Limit.Algorithm == algo.TokenBucket {
+		notes = append(notes, "A full bucket passes its burst on top of the rate. It is full at the start, and again after an outage.")
+	}
+	var leftOut []string
+	for field, set := range map[string]bool{
+		"adaptive": r.AdaptiveRate != nil, "ban": r.Ban != nil, "breaker": r.Breaker != nil, "concurrency": r.Concurrency.Max > 0,
+		"fleet_concurrency": r.FleetConcurrency > 0, "plans": r.Plans != nil, "refund_on": r.RefundOn != nil,
+		"shadow": r.Shadow, "warm_up": r.WarmUp > 0,
+	} {
+		if set {
+			leftOut = append(leftOut, field)
+		}
+	}
+	if slices.Sort(leftOut); leftOut != nil {
+		notes = append(notes, "The rule is simulated without its "+strings.Join(leftOut, ", ")+".")
 	}
 	return notes
 }

@@ -38,7 +38,7 @@ func overload(ctx context.Context, rule *rules.Rule, size int) (FleetRule, error
 	result := FleetRule{
 		Name: rule.Name, Limit: Describe(rule), Leased: rule.Lease, OnStoreError: failurePolicies[rule.OnStoreError],
 		StepSeconds: step.Seconds(), Allowance: allowance, Offered: float64(requests) * float64(cost),
-		Admitted: make([]float64, fleetBars), bursts: l.Algorithm == algo.TokenBucket,
+		Admitted: make([]float64, fleetBars), Notes: notesOn(rule),
 	}
 
 	c := newCluster(rule, cost, edges)
@@ -162,9 +162,13 @@ func (c *cluster) growTo(size int) error {
 	return nil
 }
 
+// maxSkew is how far apart clocks get if the bars are longer than that.
+const maxSkew = time.Minute
+
 // wallClock reads a node's clock. By the end of their phase, the clocks are up to a bar apart.
 func (c *cluster) wallClock(lean float64) time.Time {
 	now, from, to := c.world.Now(), c.edges[clockDrift*phaseBars], c.edges[storeDown*phaseBars]
-	drifted := min(max(now.Sub(from), 0), to.Sub(from))
-	return now.Add(time.Duration(lean * float64(drifted) / phaseBars / 2))
+	phase := to.Sub(from)
+	drifted := min(max(float64(now.Sub(from))/float64(phase), 0), 1)
+	return now.Add(time.Duration(lean * drifted * float64(min(phase/phaseBars, maxSkew)) / 2))
 }

@@ -66,7 +66,7 @@ func TestWorstCasesInTheDocs(t *testing.T) {
 
 func TestChartInTheDocsIsCurrent(t *testing.T) {
 	const path = "../../docs/algorithms.svg"
-	want := Grid(algorithms(t)).SVG()
+	want := sideBySide(algorithms(t)).SVG()
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o600); err != nil {
 			t.Fatal(err)
@@ -120,6 +120,27 @@ func TestFleetHoldsTheLimitUntilTheStoreFails(t *testing.T) {
 		if again, _ := runFleet(t, "[{name: r, "+c.rule+"}]", 10); !reflect.DeepEqual(again, f) {
 			t.Errorf("%s: a second run differs", c.rule)
 		}
+	}
+}
+
+func TestClocksDoNotDriftByWeeksUnderAMonthlyLimit(t *testing.T) {
+	f, err := runFleet(t, "[{name: r, limit: 1000/month, timezone: UTC}]", 10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if p := f.Rules[0].Phases[storeDown]; p.Most > 1001 {
+		t.Errorf("%v passed in a month of the outage", p.Most)
+	}
+}
+
+func TestFleetSaysWhatItLeavesOut(t *testing.T) {
+	f, err := runFleet(t, "[{name: a, limit: 5/s}, {name: b, limit: 5/s, key: ip, shadow: true, ban: 1h, concurrency: 2}]", 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if plain, rich := strings.Join(f.Rules[0].Notes, " "), strings.Join(f.Rules[1].Notes, " "); strings.Contains(plain, "without") ||
+		!strings.Contains(rich, "without its ban, concurrency, shadow.") {
+		t.Errorf("notes %q and %q", plain, rich)
 	}
 }
 
