@@ -298,3 +298,28 @@ func TestServiceThatSlowsToAHaltIsLimited(t *testing.T) {
 		}
 	})
 }
+
+func TestBriefWorkIsSampledUntilItIsInTrouble(t *testing.T) {
+	const brief = 50 * time.Microsecond
+	simulate(t, func(s *simulation) {
+		reads := 0
+		s.limiter = newLimiter(s.T, overload.Config{Adaptive: &overload.Adaptive{}, Clock: func() time.Time {
+			reads++
+			return s.clock()
+		}})
+		s.workers, s.work = 2, s.about(brief)
+		s.offer(10_000, second)
+		reads = 0
+		r := s.offer(10_000, second)
+		if s.shedsNothing(r); reads > r.done/5 {
+			s.Errorf("%d readings of the clock: %v", reads, r)
+		}
+		s.offer(120_000, 2*second)
+		s.copes(s.offer(120_000, second), 40_000, brief*11/10)
+
+		s.offer(5000, 3*second)
+		s.work = s.about(ms)
+		s.offer(6000, 5*second)
+		s.copes(s.offer(6000, 2*second), 2000, ms*11/10)
+	})
+}

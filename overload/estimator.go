@@ -11,8 +11,11 @@ import (
 // methods are called under the Limiter's lock, and working leaves out streams.
 type estimator interface {
 	limit(streams int) int
-	// arrived reports whether the caller should yield once it has its slot.
-	arrived(now time.Duration, working int) (yield bool)
+	// untimed is how much may be in flight before all further work must be timed.
+	untimed() int
+	// yields reports whether a caller should yield once it has its slot.
+	yields() bool
+	arrived(now time.Duration, working int)
 	finished(now time.Duration, working int, sample capacity.Sample)
 }
 
@@ -20,8 +23,12 @@ type estimator interface {
 type fixed int
 
 func (f fixed) limit(int) int                              { return int(f) }
-func (fixed) arrived(time.Duration, int) bool              { return false }
+func (fixed) yields() bool                                 { return false }
+func (fixed) arrived(time.Duration, int)                   {}
 func (fixed) finished(time.Duration, int, capacity.Sample) {}
+
+// The last slot is timed, so that a limiter that fills up learns how long work takes.
+func (f fixed) untimed() int { return int(f) - 1 }
 
 type adaptive struct {
 	estimate *capacity.Limit
@@ -32,15 +39,15 @@ func (a *adaptive) limit(streams int) int {
 	return min(a.estimate.Value(), a.ceiling-streams) + streams
 }
 
+func (a *adaptive) untimed() int { return a.estimate.Untimed() }
+
 // A Go process that is short of CPU queues its requests in the scheduler, ahead
 // of any limiter: each runs to its end before the next one asks for a slot, so
 // little is ever in flight and latency looks fine. Yielding puts that wait
 // behind the limiter, where it can be measured and bounded.
-func (a *adaptive) arrived(now time.Duration, working int) bool {
-	const worthYielding = 100 * time.Microsecond
-	a.estimate.Arrived(now, working)
-	return a.estimate.Latency() >= worthYielding
-}
+func (a *adaptive) yields() bool { return a.estimate.Latency() >= capacity.Brief }
+
+func (a *adaptive) arrived(now time.Duration, working int) { a.estimate.Arrived(now, working) }
 
 func (a *adaptive) finished(now time.Duration, working int, sample capacity.Sample) {
 	a.estimate.Finished(now, working, sample)

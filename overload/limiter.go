@@ -12,7 +12,11 @@ import (
 	"github.com/tidegate/tidegate/internal/capacity"
 )
 
-const unlimited = math.MaxInt
+const (
+	unlimited = math.MaxInt
+	// sampleEvery is how many slots there are to each timed one, while an adaptive limit needs no more.
+	sampleEvery = 64
+)
 
 // Limiter bounds the work in flight on this node. It never grants a slot while
 // the overall limit, or the limit for the slot's key, is reached.
@@ -20,13 +24,14 @@ const unlimited = math.MaxInt
 // [Limiter.Acquire] may wait in the queue, and [Limiter.TryAcquire] never
 // does. Neither allocates when a slot is free.
 type Limiter struct {
-	inFlight atomic.Int64
-	_        [56]byte // every call writes inFlight, and only reads what follows
+	inFlight counter
 	queued   atomic.Int64
-	// Below lockFree in flight, a slot is taken without the lock or the clock.
-	// It stops one short of a fixed limit, so that a limiter that fills up
-	// learns how long work takes, and is zero when every slot needs bookkeeping.
+	// Below lockFree in flight, a slot is taken without the lock or the clock,
+	// unless it is one of the samples that an adaptive limit wants.
 	lockFree atomic.Int64
+	sampling atomic.Bool
+	yields   atomic.Bool             // see adaptive.yields
+	tallies  atomic.Pointer[tallies] // nil unless keys have the only limit
 
 	now     func() time.Duration
 	gauge   capacity.Gauge
@@ -36,22 +41,13 @@ type Limiter struct {
 	estimator estimator
 	perKey    int
 	bounds    Queue
-	keys      map[string]*keyState // only keys with work in flight or queued
+	keys      map[keyID]*keyState // the keys with work in flight or queued that no tally counts
 	spareKeys sync.Pool
 	pace      pace
 	streams   int    // slots in flight that were marked with Slot.Stream
 	waiting   line   // every waiter
 	ready     line   // the waiters that lack only an overall slot, one for each key
 	arrivals  uint64 // numbers the waiters
-}
-
-// keyState is the work of one key.
-type keyState struct {
-	name     string
-	inFlight int
-	pace     pace
-	waiting  line
-	ready    *Waiter // the key's entry in Limiter.ready
 }
 
 // Request says whose work wants a slot. The zero value is fine.
@@ -72,7 +68,7 @@ type Stats struct {
 
 // New returns a limiter with nothing in flight.
 func New(cfg Config) (*Limiter, error) {
-	l := &Limiter{now: stopwatch(cfg.Clock), gauge: gaugeFor(cfg.Clock), keys: map[string]*keyState{}}
+	l := &Limiter{now: stopwatch(cfg.Clock), gauge: gaugeFor(cfg.Clock), keys: map[keyID]*keyState{}}
 	l.tickets.New = func() any { return &ticket{limiter: l} }
 	l.spareKeys.New = func() any { return new(keyState) }
 	if err := l.Configure(cfg); err != nil {
@@ -95,11 +91,9 @@ func (l *Limiter) Configure(cfg Config) error {
 	l.perKey = cmp.Or(cfg.PerKey, unlimited)
 	l.bounds = cfg.Queue
 	l.bounds.PerKey = cmp.Or(cfg.Queue.PerKey, cfg.Queue.Size)
-	if cfg.PerKey == 0 && cfg.Limit > 0 {
-		l.lockFree.Store(int64(cfg.Limit - 1))
-	} else {
-		l.lockFree.Store(0)
-	}
+	l.sampling.Store(cfg.Adaptive != nil)
+	l.publish()
+	l.renewTallies(cfg)
 	for _, key := range l.keys {
 		l.keyChanged(key)
 	}
@@ -113,14 +107,14 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (Slot, error) {
 	if err := ctx.Err(); err != nil {
 		return Slot{}, err
 	}
-	if l.queued.Load() == 0 && l.take(l.lockFree.Load()) {
-		return l.newSlot(), nil
+	if slot := l.acquireQuickly(req.Key); slot.ticket != nil {
+		return slot, nil
 	}
 	slot, w, err := l.acquire(ctx, req, true)
 	if w != nil {
 		return w.await(ctx)
 	}
-	if slot.yields {
+	if err == nil && l.yields.Load() {
 		runtime.Gosched()
 	}
 	return slot, err
@@ -128,8 +122,8 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (Slot, error) {
 
 // TryAcquire takes a slot if one is free now. The error is a [*Refusal].
 func (l *Limiter) TryAcquire(key string) (Slot, error) {
-	if l.queued.Load() == 0 && l.take(l.lockFree.Load()) {
-		return l.newSlot(), nil
+	if slot := l.acquireQuickly(key); slot.ticket != nil {
+		return slot, nil
 	}
 	slot, _, err := l.acquire(context.Background(), Request{Key: key}, false)
 	return slot, err
@@ -145,11 +139,49 @@ func (l *Limiter) Join(req Request) (Slot, *Waiter, error) {
 func (l *Limiter) Stats() Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	stats := Stats{InFlight: int(l.inFlight.Load()), Queued: len(l.waiting), Keys: len(l.keys)}
+	stats := Stats{InFlight: l.inFlight.load(), Queued: len(l.waiting), Keys: len(l.keys)}
 	if limit := l.limit(); limit != unlimited {
 		stats.Limit = limit
 	}
+	if t := l.tallies.Load(); t != nil {
+		slots, keys := t.sum()
+		stats.InFlight, stats.Keys = stats.InFlight+slots, stats.Keys+keys
+	}
 	return stats
+}
+
+// acquireQuickly returns a slot if there is plenty of room, and otherwise the zero Slot.
+func (l *Limiter) acquireQuickly(key string) Slot {
+	if t := l.tallies.Load(); t != nil {
+		id := idOf(key)
+		tally := t.take(id)
+		if tally == nil {
+			return Slot{}
+		}
+		slot := l.newSlot()
+		slot.tally, slot.ticket.id = tally, id
+		return slot
+	}
+	if l.queued.Load() > 0 {
+		return Slot{}
+	}
+	number, ok := l.inFlight.take(int(l.lockFree.Load()))
+	switch {
+	case !ok:
+		return Slot{}
+	case number%sampleEvery == 0 && l.sampling.Load():
+		return l.sample()
+	}
+	return l.newSlot()
+}
+
+// sample makes a timed slot for a take that needed no lock.
+func (l *Limiter) sample() Slot {
+	now := l.now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.estimator.arrived(now, l.working()-1)
+	return l.grant(nil, now)
 }
 
 func (l *Limiter) acquire(ctx context.Context, req Request, mayQueue bool) (_ Slot, w *Waiter, err error) {
@@ -160,11 +192,10 @@ func (l *Limiter) acquire(ctx context.Context, req Request, mayQueue bool) (_ Sl
 	l.dispatch(now) // waiters go first
 	key := l.keyNamed(req.Key)
 	if key == nil || key.inFlight < l.perKey {
-		yields := l.estimator.arrived(now, l.working())
-		if len(l.ready) == 0 && l.take(int64(l.limit())) {
-			slot := l.grant(key, now)
-			slot.yields = yields
-			return slot, nil, nil
+		l.estimator.arrived(now, l.working())
+		l.publish()
+		if len(l.ready) == 0 && l.take() {
+			return l.grant(key, now), nil, nil
 		}
 	}
 
@@ -178,31 +209,22 @@ func (l *Limiter) acquire(ctx context.Context, req Request, mayQueue bool) (_ Sl
 	return Slot{}, w, err
 }
 
-// take counts one more in flight if that stays within limit.
-func (l *Limiter) take(limit int64) bool {
-	for {
-		n := l.inFlight.Load()
-		if n >= limit {
-			return false
-		}
-		if l.inFlight.CompareAndSwap(n, n+1) {
-			return true
-		}
-	}
-}
-
 // The methods below need l.mu held.
 
 func (l *Limiter) limit() int { return l.estimator.limit(l.streams) }
 
 // working is the work in flight that is expected to end soon.
-func (l *Limiter) working() int { return int(l.inFlight.Load()) - l.streams }
+func (l *Limiter) working() int { return l.inFlight.load() - l.streams }
 
-// grant makes the slot for a successful take.
+func (l *Limiter) take() bool {
+	_, ok := l.inFlight.take(l.limit())
+	return ok
+}
+
+// grant makes a timed slot for a successful take.
 func (l *Limiter) grant(key *keyState, now time.Duration) Slot {
 	slot := l.newSlot()
-	slot.tracked = true
-	slot.ticket.booking = booking{key: key, start: now}
+	slot.timed, slot.ticket.key, slot.ticket.start = true, key, now
 	l.pace.lastStart = now
 	if key != nil {
 		key.inFlight++
@@ -211,58 +233,29 @@ func (l *Limiter) grant(key *keyState, now time.Duration) Slot {
 	return slot
 }
 
-// finish undoes grant and passes the slot on.
-func (l *Limiter) finish(b booking, outcome Outcome, now time.Duration) {
-	l.inFlight.Add(-1)
-	held := max(now-b.start, 0)
-	if b.stream {
-		l.streams--
-	} else {
-		l.estimator.finished(now, l.working(), sampleOf(held, outcome))
-	}
-	if outcome != Ignored && !b.stream {
+// learn takes note of timed work that has ended.
+func (l *Limiter) learn(key *keyState, held time.Duration, outcome Outcome, now time.Duration) {
+	l.estimator.finished(now, l.working(), sampleOf(held, outcome))
+	l.publish()
+	if outcome != Ignored {
 		l.pace.observe(held)
-		if b.key != nil {
-			b.key.pace.observe(held)
+		if key != nil {
+			key.pace.observe(held)
 		}
 	}
-	if b.key != nil {
-		b.key.inFlight--
-		l.keyChanged(b.key)
-	}
-	l.dispatch(now)
 }
 
-// keyNamed returns the key's state, or nil if there is no per-key limit.
-func (l *Limiter) keyNamed(name string) *keyState {
+// publish tells callers that hold no lock what the estimator now allows them.
+func (l *Limiter) publish() {
+	var lockFree int64
 	if l.perKey == unlimited {
-		return nil
+		lockFree = int64(l.estimator.untimed())
 	}
-	key := l.keys[name]
-	if key == nil {
-		key = l.spareKeys.Get().(*keyState)
-		*key = keyState{name: name, pace: pace{hold: l.pace.hold}}
-		l.keys[name] = key
+	// Writing only changes leaves the cache line shared.
+	if l.lockFree.Load() != lockFree {
+		l.lockFree.Store(lockFree)
 	}
-	return key
-}
-
-// keyChanged offers the key's best waiter for an overall slot if the key has
-// room, and forgets a key that has no work left.
-func (l *Limiter) keyChanged(key *keyState) {
-	if key == nil {
-		return
-	}
-	if key.ready != nil {
-		l.ready.remove(key.ready)
-		key.ready = nil
-	}
-	switch {
-	case len(key.waiting) > 0 && key.inFlight < l.perKey:
-		key.ready = key.waiting[0]
-		l.ready.insert(key.ready)
-	case len(key.waiting) == 0 && key.inFlight == 0:
-		delete(l.keys, key.name)
-		l.spareKeys.Put(key)
+	if yields := l.estimator.yields(); l.yields.Load() != yields {
+		l.yields.Store(yields)
 	}
 }

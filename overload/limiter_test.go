@@ -76,7 +76,7 @@ func TestOverallAndPerKeyLimits(t *testing.T) {
 }
 
 func TestReleasingTwiceFreesOneSlot(t *testing.T) {
-	for _, cfg := range []overload.Config{{Limit: 1}, {Limit: 5}, {PerKey: 1}} {
+	for _, cfg := range []overload.Config{{Limit: 1}, {Limit: 5}, {PerKey: 1}, {PerKey: 5}} {
 		l := newLimiter(t, cfg)
 		first := admitted(t, l, "k")
 		copied := first
@@ -124,7 +124,7 @@ func TestInvalidConfigs(t *testing.T) {
 }
 
 func TestAcquireAndReleaseDoNotAllocate(t *testing.T) {
-	for _, cfg := range []overload.Config{{Limit: 10}, {PerKey: 1}, {Adaptive: &overload.Adaptive{}}} {
+	for _, cfg := range []overload.Config{{Limit: 10}, {PerKey: 1}, {PerKey: 5}, {Adaptive: &overload.Adaptive{}}} {
 		l := newLimiter(t, cfg)
 		allocs := testing.AllocsPerRun(1000, func() {
 			slot, _ := l.Acquire(t.Context(), overload.Request{Key: "k"})

@@ -122,7 +122,7 @@ func (l *Limiter) refusal(reason Reason, key *keyState) error {
 
 // dispatch gives free slots to the best waiters that can use them.
 func (l *Limiter) dispatch(now time.Duration) {
-	for len(l.ready) > 0 && l.take(int64(l.limit())) {
+	for len(l.ready) > 0 && l.take() {
 		w := l.ready[0]
 		l.answer(w, l.grant(w.key, now), nil)
 	}

@@ -9,25 +9,21 @@ import (
 // Release of any copy frees it, and the rest do nothing. The zero Slot, which
 // comes with every error, holds nothing.
 type Slot struct {
-	ticket  *ticket
-	serial  uint64
-	tracked bool // granted under the lock, which then guards the ticket's booking
-	yields  bool // see adaptive.arrived
+	ticket *ticket
+	serial uint64
+	tally  *atomic.Uint64 // what counted it, if not Limiter.inFlight
+	timed  bool
 }
 
-// A ticket is reused from slot to slot, and belongs to the one whose serial
-// it shows.
+// A ticket is reused from slot to slot, and belongs to the one whose serial it
+// shows. Serials are even, and a stream's ticket shows one more.
 type ticket struct {
 	serial  atomic.Uint64
 	limiter *Limiter
-	booking
-}
 
-// booking is what a limiter recorded when it granted a slot under its lock.
-type booking struct {
-	key    *keyState
-	start  time.Duration
-	stream bool
+	id    keyID         // of a slot on a tally
+	key   *keyState     // of a timed slot, as is
+	start time.Duration // when it was granted
 }
 
 func (l *Limiter) newSlot() Slot {
@@ -39,37 +35,70 @@ func (l *Limiter) newSlot() Slot {
 // queue learns how long work takes from all but [Ignored] work.
 func (s Slot) Release(outcome Outcome) {
 	t := s.ticket
-	if t == nil || !t.serial.CompareAndSwap(s.serial, s.serial+1) {
+	if t == nil {
 		return
 	}
 	l := t.limiter
-	if s.tracked {
-		now := l.now()
-		l.mu.Lock()
-		l.finish(t.booking, outcome, now)
-		l.mu.Unlock()
-	} else if l.inFlight.Add(-1); l.queued.Load() > 0 {
-		now := l.now()
-		l.mu.Lock()
-		l.dispatch(now)
-		l.mu.Unlock()
+	switch {
+	case !t.serial.CompareAndSwap(s.serial, s.serial+2):
+		if !t.serial.CompareAndSwap(s.serial+1, s.serial+2) {
+			return
+		}
+		l.finish(s, Ignored, true)
+	case s.timed:
+		l.finish(s, outcome, false)
+	case s.tally != nil:
+		if s.tally.Add(^uint64(0))&closed != 0 {
+			l.finish(s, outcome, false)
+		}
+	default:
+		if l.inFlight.add(-1); l.queued.Load() > 0 {
+			now := l.now()
+			l.mu.Lock()
+			l.dispatch(now)
+			l.mu.Unlock()
+		}
 	}
 	l.tickets.Put(t)
+}
+
+// finish frees a slot that is on the limiter's books, and passes it on.
+func (l *Limiter) finish(s Slot, outcome Outcome, stream bool) {
+	now := l.now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	var key *keyState
+	if s.timed {
+		key = s.ticket.key
+	} else if s.tally != nil {
+		key = l.keys[s.ticket.id]
+	}
+	l.inFlight.add(-1)
+	if stream {
+		l.streams--
+	} else if s.timed {
+		l.learn(key, max(now-s.ticket.start, 0), outcome, now)
+	}
+	if key != nil {
+		key.inFlight--
+		l.keyChanged(key)
+	}
+	l.dispatch(now)
 }
 
 // Stream marks the work as long-lived, such as a WebSocket or server-sent
 // events. It keeps its slot, but its duration is no sample, and under an
 // adaptive limit it counts only towards the ceiling.
 func (s Slot) Stream() {
-	if !s.tracked {
+	if s.ticket == nil || s.tally != nil {
 		return
 	}
-	t, l := s.ticket, s.ticket.limiter
+	l := s.ticket.limiter
 	now := l.now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if t.serial.Load() == s.serial && !t.stream {
-		t.stream = true
+	if s.ticket.serial.CompareAndSwap(s.serial, s.serial+1) {
 		l.streams++
 		l.dispatch(now)
 	}

@@ -20,26 +20,32 @@ func compareSlots() {
 	defer cancel()
 
 	sem := semaphore.NewWeighted(limit)
-	ours := func(cfg overload.Config) func() {
+	keys := make([]string, 1<<13)
+	for i := range keys {
+		keys[i] = fmt.Sprint("user:", i)
+	}
+	ours := func(cfg overload.Config, keys []string) func(int) {
 		lim := must(overload.New(cfg))
-		return func() {
-			slot, _ := lim.Acquire(ctx, overload.Request{Key: "user:42"})
+		return func(i int) {
+			slot, _ := lim.Acquire(ctx, overload.Request{Key: keys[i&(len(keys)-1)]})
 			slot.Release(overload.Success)
 		}
 	}
 	field := []struct {
 		name string
-		pair func()
+		pair func(int)
 	}{
-		{"x/sync/semaphore", func() {
+		{"x/sync/semaphore", func(int) {
 			if sem.Acquire(ctx, 1) == nil {
 				sem.Release(1)
 			}
 		}},
-		{"fixed", ours(overload.Config{Limit: limit})},
-		{"fixed, with a queue", ours(overload.Config{Limit: limit, Queue: overload.Queue{Size: limit, Wait: time.Second}})},
-		{"per key", ours(overload.Config{PerKey: limit})},
-		{"adaptive", ours(overload.Config{Adaptive: &overload.Adaptive{}})},
+		{"fixed", ours(overload.Config{Limit: limit}, keys[:1])},
+		{"fixed, with a queue", ours(overload.Config{Limit: limit, Queue: overload.Queue{Size: limit, Wait: time.Second}}, keys[:1])},
+		{"per key", ours(overload.Config{PerKey: limit}, keys[:1])},
+		{"per key, 8,192 keys", ours(overload.Config{PerKey: limit}, keys)},
+		{"adaptive", ours(overload.Config{Adaptive: &overload.Adaptive{}}, keys[:1])},
+		{"per key and overall, all timed", ours(overload.Config{Limit: limit, PerKey: limit}, keys[:1])},
 	}
 
 	fmt.Println("| Limiter | Goroutines | ns a pair | Speed against the semaphore | Allocations |\n|---|---|---|---|---|")
@@ -53,21 +59,21 @@ func compareSlots() {
 		median := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[rounds/2] }
 		for i, entrant := range field {
 			fmt.Printf("| %s | %d | %.1f | %.2f× | %.0f |\n",
-				entrant.name, goroutines, median(i), median(0)/median(i), testing.AllocsPerRun(1000, entrant.pair))
+				entrant.name, goroutines, median(i), median(0)/median(i), testing.AllocsPerRun(1000, func() { entrant.pair(0) }))
 		}
 	}
 	fmt.Println("\nTarget: at least 1× and no allocation.")
 }
 
 // timePairs returns the nanoseconds for one acquire and release.
-func timePairs(pair func(), goroutines int) float64 {
+func timePairs(pair func(int), goroutines int) float64 {
 	const each = 50_000
 	var wg sync.WaitGroup
 	begin := time.Now()
 	for range goroutines {
 		wg.Go(func() {
-			for range each {
-				pair()
+			for i := range each {
+				pair(i)
 			}
 		})
 	}

@@ -6,6 +6,9 @@ package capacity
 
 import "time"
 
+// Brief is the latency below which it shows if each piece of work is timed or made to yield.
+const Brief = 100 * time.Microsecond
+
 // Sample is one piece of work that ended.
 type Sample struct {
 	Latency time.Duration

@@ -21,6 +21,7 @@ type Limit struct {
 	other  float64 // slots taken up by the rest
 	memory memoryCap
 	value  int
+	usual  int // work in flight that is no cause for concern, if that work is brief
 
 	window   window
 	settling bool // the window still holds work admitted under a higher limit
@@ -57,6 +58,17 @@ func (l *Limit) Value() int { return l.value }
 
 // Latency is the mean latency without a queue, or 0 if it is not known yet.
 func (l *Limit) Latency() time.Duration { return time.Duration(l.base.latency * float64(time.Second)) }
+
+// Untimed is how much work may be in flight with only a sample of it reported.
+// It is 0 unless the service is healthy and its work is [Brief]. Trouble shows
+// in the sample or as work in flight beyond this, and so ends the sampling
+// before any throughput is relied on.
+func (l *Limit) Untimed() int {
+	if l.phase != watching {
+		return 0
+	}
+	return min(l.usual, l.value-1)
+}
 
 // Arrived records that work wants to join inFlight others.
 func (l *Limit) Arrived(at time.Duration, inFlight int) {
@@ -138,6 +150,10 @@ func (l *Limit) judge(w *window, pressure Pressure) {
 		l.probed(w, pressure)
 	case holding:
 		l.held(w, pressure)
+	}
+	l.usual = 0
+	if l.phase == watching && max(w.latency(), l.base.latency) < Brief.Seconds() && !backlogged(w, &l.base) {
+		l.usual = leastBacklog + int(2*w.meanInFlight())
 	}
 	l.memory.follow(w, pressure)
 	l.publish()

@@ -54,7 +54,7 @@ func (s *streak) lasted(length float64, w *window) bool {
 }
 
 func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
-	slow := base.exceeded(w) && w.trough >= leastBacklog
+	slow := backlogged(w, base)
 	// Arrivals come in batches, so a growing backlog does not grow in every window.
 	grew := t.growing.windows == 0 || w.peak > t.record
 	if grew {
@@ -81,6 +81,8 @@ func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
 	}
 	return healthy
 }
+
+func backlogged(w *window, base *baseline) bool { return base.exceeded(w) && w.trough >= leastBacklog }
 
 // choked reports whether slow work has all but stopped ending while more piles
 // up, as happens when the work in flight shares a processor. The window is still open.
