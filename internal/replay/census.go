@@ -1,150 +1,98 @@
 package replay
 
-import (
-	"github.com/tidegate/tidegate/internal/replay/spool"
+import "context"
+
+// A census takes no new key once it has this many clients, or this many bytes of keys.
+const (
+	censusClients = 1 << 13
+	censusBytes   = 2 << 20
 )
 
-// client is one key of one table.
-type client struct {
-	Client
-	table            *table
-	next             int // the same key in another table, or 0
-	refusedElsewhere bool
-
-	// probe measures its need, and is nil if it has none or once that is known.
-	probe probe
-	need  int64
-	// What it asked for at one moment, which a rate limit passes or not as it would one request.
-	time, amount int64
-}
-
-// census adds up one part of a journal after another.
+// census adds up one part after another, by client. If a part has more keys than it has room for,
+// it splits the rest again. So figures over all clients are exact, in the same memory for any number.
 type census struct {
-	journal *journal
-	clients []client
-	index   map[string]int // of the first client with each key
-	further map[[2]int]int // by the end of a full chain and a table
+	journal  *journal
+	ids      map[string]int32 // of the keys, counted from 0
+	keyBytes int
+	clients  []client
+	places   [][]int32 // by table and id, a position in clients counted from 1
+	history  history
+	overflow *split // nil until it is full
 
-	// history has the demands of the clients whose probes may ask to see them again.
-	history *spool.List
-	latest  int64 // its last time, which the next counts from
+	// The key last turned to has this id or, if there was no room for it, is in this part of overflow.
+	id        int32
+	elsewhere *part
 }
 
 func newCensus(j *journal) *census {
-	return &census{journal: j, index: map[string]int{}, further: map[[2]int]int{}}
+	return &census{journal: j, ids: map[string]int32{}, places: make([][]int32, len(j.tables))}
 }
 
-// take replaces c.clients with those of a part.
-func (c *census) take(part *spool.Cursor) {
+// addUp adds the clients of a part to their tables.
+func (c *census) addUp(ctx context.Context, p *part) {
+	if ctx.Err() != nil {
+		return
+	}
+	c.history = history{list: c.journal.file.NewList()}
+	p.moveTo(c)
+	c.history.settle(ctx, c.clients)
+	c.addToTables()
+
+	overflow := c.overflow
+	clear(c.ids)
 	clear(c.clients)
-	c.clients, c.history, c.latest = c.clients[:0], c.journal.file.NewList(), 0
-	clear(c.index)
-	clear(c.further)
-	for first, time := 0, int64(0); part.More(); {
-		head := part.Int()
-		table, marks := c.journal.tables[head>>markBits], mark(head)
-		if marks&keyed != 0 {
-			first = c.first(table, part.Text())
+	c.keyBytes, c.clients, c.overflow = 0, c.clients[:0], nil
+	for table := range c.places {
+		c.places[table] = c.places[table][:0]
+	}
+	for i := 0; overflow != nil && i < len(overflow.parts); i++ {
+		c.addUp(ctx, &overflow.parts[i])
+	}
+}
+
+// turnTo sets the key of the entries that follow.
+func (c *census) turnTo(key []byte) {
+	id, known := c.ids[string(key)]
+	switch {
+	case known:
+		c.id, c.elsewhere = id, nil
+	case len(c.clients) < censusClients && c.keyBytes < censusBytes:
+		c.id, c.elsewhere = int32(len(c.ids)), nil
+		c.ids[string(key)], c.keyBytes = c.id, c.keyBytes+len(key)
+	default:
+		if c.overflow == nil {
+			c.overflow = newSplit(c.journal.file)
 		}
-		if marks&timed != 0 {
-			time += part.Int()
-		}
-		i := c.find(table, first)
+		c.elsewhere = c.overflow.turnTo(key)
+	}
+}
+
+func (c *census) add(e *entry) {
+	if c.elsewhere != nil {
+		c.elsewhere.add(e)
+		return
+	}
+	places := &c.places[e.table]
+	for len(*places) <= int(c.id) {
+		*places = append(*places, 0)
+	}
+	place := &(*places)[c.id]
+	if *place == 0 {
+		c.clients = append(c.clients, client{table: c.journal.tables[e.table], key: c.id, position: int32(len(c.clients))})
+		*place = int32(len(c.clients))
+	}
+	c.clients[*place-1].add(e, &c.history)
+}
+
+func (c *census) addToTables() {
+	keys := make([]string, len(c.ids))
+	for key, id := range c.ids {
+		keys[id] = key
+	}
+	c.journal.mu.Lock()
+	defer c.journal.mu.Unlock()
+	for i := range c.clients {
 		k := &c.clients[i]
-		k.count(marks)
-		k.refusedElsewhere = k.refusedElsewhere || marks&refusedElsewhere != 0
-		if marks&measured != 0 {
-			if k.amount > 0 && (k.time != time || !k.table.gauge.adds()) {
-				c.measure(i)
-			}
-			k.time, k.amount = time, min(k.amount+part.Int(), maxAmount)
-		}
+		k.table.add(keys[k.key], k)
 	}
-	for i := range c.clients {
-		if c.clients[i].amount > 0 {
-			c.measure(i)
-		}
-	}
-	for c.settle() {
-		for h, time := c.history.Read(), int64(0); h.More(); {
-			probe := c.clients[h.Int()].probe
-			time += h.Int()
-			if amount := h.Int(); probe != nil {
-				probe.see(time, amount)
-			}
-		}
-	}
-}
-
-func (c *census) addToTables(top int) {
-	for i := range c.clients {
-		c.clients[i].table.add(&c.clients[i], top)
-	}
-}
-
-// maxAmount is above any limit and any duration, and leaves room to add another.
-const maxAmount = 1 << 61
-
-// first returns the first client with a key, which is added to table if there is none.
-func (c *census) first(t *table, text []byte) int {
-	i, found := c.index[string(text)]
-	if !found {
-		key := string(text)
-		i = len(c.clients)
-		c.index[key], c.clients = i, append(c.clients, client{Client: Client{Key: key}, table: t})
-	}
-	return i
-}
-
-// chainLength is how many of a key's clients are linked. A short chain is quicker than a map.
-const chainLength = 6
-
-// find returns the client of a table that has the same key as the ith.
-func (c *census) find(t *table, i int) int {
-	for links := 0; c.clients[i].table != t; links++ {
-		next := c.clients[i].next
-		if links == chainLength {
-			next = c.further[[2]int{i, t.id}]
-		}
-		if next == 0 {
-			next, c.clients = len(c.clients), append(c.clients, client{Client: Client{Key: c.clients[i].Key}, table: t})
-			if links == chainLength {
-				c.further[[2]int{i, t.id}] = next
-			} else {
-				c.clients[i].next = next
-			}
-		}
-		i = next
-	}
-	return i
-}
-
-func (c *census) measure(i int) {
-	k := &c.clients[i]
-	if k.probe == nil {
-		k.probe = k.table.gauge.newProbe()
-	}
-	k.probe.see(k.time, k.amount)
-	if _, searches := k.probe.(*bucketProbe); searches {
-		c.history.Int(int64(i))
-		c.history.Int(k.time - c.latest)
-		c.history.Int(k.amount)
-		c.history.End()
-		c.latest = k.time
-	}
-	k.amount = 0
-}
-
-// settle collects the needs that are known, and reports whether any probe wants another pass.
-func (c *census) settle() (again bool) {
-	for i := range c.clients {
-		if k := &c.clients[i]; k.probe != nil {
-			if k.need = k.probe.need(); k.need > 0 {
-				k.probe = nil
-			} else {
-				again = true
-			}
-		}
-	}
-	return again
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"math"
 	"math/bits"
 	"sync"
 	"time"
@@ -15,6 +16,8 @@ type gauge interface {
 	newProbe() probe
 	// adds reports whether the amounts of one moment may be seen as their sum.
 	adds() bool
+	// alone returns the need of a client that made only one demand.
+	alone(amount int64) int64
 }
 
 // A probe is a gauge at work on one client.
@@ -54,8 +57,10 @@ type windowGauge struct{ roomy *algo.Limit }
 
 func (windowGauge) adds() bool { return true }
 
+func (windowGauge) alone(cost int64) int64 { return min(cost, algo.MaxCount) }
+
 func (g windowGauge) newProbe() probe {
-	p := &windowProbe{op: algo.Op{Limit: g.roomy}}
+	p := &windowProbe{roomy: g.roomy}
 	switch {
 	case g.roomy.Algorithm == algo.FixedWindow:
 		p.entry.State = new(algo.Fixed)
@@ -73,14 +78,12 @@ func (g windowGauge) newProbe() probe {
 
 type windowProbe struct {
 	entry algo.Entry
-	op    algo.Op
+	roomy *algo.Limit
 	peak  int64
 }
 
 func (p *windowProbe) see(time, cost int64) {
-	p.op.Cost = cost
-	algo.Apply([]algo.Step{{Op: &p.op, Entry: &p.entry}}, time)
-	p.peak = max(p.peak, usage(p.op.Limit, p.op.Verdict))
+	p.peak = max(p.peak, usage(p.roomy, p.entry.Take(p.roomy, time, min(cost, algo.MaxCount))))
 }
 
 func (p *windowProbe) need() int64 { return p.peak }
@@ -103,6 +106,8 @@ type bucketGauge struct {
 
 // A wait depends on what is ahead of each request, which a sum would lose.
 func (g *bucketGauge) adds() bool { return g.wait == 0 }
+
+func (g *bucketGauge) alone(cost int64) int64 { return g.holding(cost) }
 
 func (g *bucketGauge) newProbe() probe {
 	p := &bucketProbe{gauge: g, least: 1, most: algo.MaxCount}
@@ -146,8 +151,9 @@ type bucketProbe struct {
 
 	roomy  *algo.Limit
 	bucket algo.Bucket
-	peak   int64
-	// A leaky bucket will be empty a while after the last request, and has made one wait for longest.
+	// The bucket was last unused at began, and took climb from such a time to its peak.
+	peak, began, climb int64
+	// It will be unused a while after the last request. A leaky one has made one wait for longest.
 	last           int64
 	while, longest time.Duration
 }
@@ -171,13 +177,18 @@ func (p *bucketProbe) see(now, cost int64) {
 	if cost <= p.roomy.Capacity {
 		p.bucket, verdict = p.bucket.Take(p.roomy, now, cost)
 	}
-	p.peak = max(p.peak, usage(p.roomy, verdict))
-	p.longest = max(p.longest, p.while-time.Duration(now-p.last))
+	ahead := p.while - time.Duration(now-p.last)
+	if p.longest = max(p.longest, ahead); ahead <= 0 {
+		p.began = now
+	}
+	if used := usage(p.roomy, verdict); used > p.peak {
+		p.peak, p.climb = used, now-p.began
+	}
 	p.last, p.while = now, verdict.ResetAfter
 }
 
 // The peak only falls as the count rises, so the need lies between the count tried and the count
-// that holds its peak. That narrows the search from both sides, and most clients take two passes.
+// that holds its peak. That narrows the search from both sides.
 func (p *bucketProbe) need() int64 {
 	tried, forPeak := p.roomy.Count, p.gauge.holding(p.peak)
 	holding := max(forPeak, p.gauge.draining(tried, p.longest))
@@ -189,18 +200,31 @@ func (p *bucketProbe) need() int64 {
 	switch p.passes++; {
 	case p.least >= p.most:
 		return p.most
-	case p.passes == 1:
-		p.try(min(holding, p.most-1))
+	case p.passes <= guesses:
+		p.try(min(max(p.guess(), p.gauge.draining(tried, p.longest), p.least), p.most-1))
 	default:
 		p.try((p.least + p.most) / 2)
 	}
 	return 0
 }
 
+// guesses is how many passes go by guess before the search falls back on halving.
+const guesses = 5
+
+// guess returns about the count whose burst and refill together would just meet the climb to the peak.
+func (p *bucketProbe) guess() int64 {
+	g := p.gauge
+	periods := float64(p.climb) / float64(g.per)
+	demand := float64(p.peak) + float64(p.roomy.Count)*periods
+	return int64(min(math.Ceil(demand/(float64(g.burst)/float64(g.count)+periods)), algo.MaxCount))
+}
+
 // slotGauge finds the most requests in flight at once. Its amounts are durations.
 type slotGauge struct{}
 
 func (slotGauge) adds() bool { return false }
+
+func (slotGauge) alone(int64) int64 { return 1 }
 
 func (slotGauge) newProbe() probe {
 	return &slotProbe{ends: heap[int64]{before: func(a, b int64) bool { return a < b }}}

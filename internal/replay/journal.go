@@ -3,17 +3,15 @@ package replay
 import (
 	"bytes"
 	"context"
-	"hash/maphash"
 	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"github.com/tidegate/tidegate/internal/replay/spool"
 	"github.com/tidegate/tidegate/internal/report"
 )
 
 // mark says what happened to a request.
-type mark int64
+type mark uint8
 
 const (
 	arrived mark = 1 << iota
@@ -21,77 +19,63 @@ const (
 	delayed
 	refused
 	refusedElsewhere // by the other rules file
-	measured         // the entry has an amount
-	keyed            // the entry has a key; otherwise its key is that of the entry before
-	timed            // the entry has a time; likewise
 	markBits         = iota
 )
 
-// parts is how many ways the journal is split.
-const parts = 128
+// entry is what happened to one request under one table. Amount, if not 0, is for the table's gauge
+// to measure: a cost or a duration.
+type entry struct {
+	time, amount int64
+	table        int32
+	marks        mark
+}
 
-// journal has what happened to each request, split by key. Its parts are added up apart, so that
-// figures over all clients are exact with only a small share of the clients in memory at once.
+// journal keeps the entries, split by key, until all are there to be added up.
 type journal struct {
-	file   *spool.File
+	file *spool.File
+	top  int
+
+	mu     sync.Mutex // for the tables' totals
 	tables []*table
 
 	// One page is filled while another core files the other.
-	page, spare *entries
+	page, spare *page
 	filing      sync.WaitGroup
-	filer       *filer
+	keyed       *split
+	keyless     *part
 }
 
-// filer puts entries in their parts.
-type filer struct {
-	seed  maphash.Seed
-	parts [parts]part
-
-	// One request's entries mostly share a key, which then is hashed, written and looked up once.
-	lastKey  []byte
-	lastPart *part
+// page has entries, and their keys end to end.
+type page struct {
+	entries    []entry
+	keyLengths []int32
+	keys       []byte
 }
 
-// entries wait to be filed. Their keys lie end to end.
-type entries struct {
-	list []entry
-	keys []byte
-}
+// A page ends at either of these.
+const (
+	pageEntries = 8192
+	pageBytes   = 1 << 20
+)
 
-type entry struct {
-	table, keyLength int32
-	marks            mark
-	time, amount     int64
-}
-
-const pageEntries = 8192
-
-type part struct {
-	*spool.List
-	time    int64 // of the last entry that had one
-	keyless bool  // the last entry had the empty key
-}
-
-func newJournal(file *spool.File) *journal {
-	j := &journal{file: file, page: new(entries), spare: new(entries), filer: &filer{seed: maphash.MakeSeed()}}
-	for i := range parts {
-		j.filer.parts[i].List = file.NewList()
-	}
+func newJournal(file *spool.File, top int) *journal {
+	j := &journal{file: file, top: top, page: new(page), spare: new(page), keyed: newSplit(file), keyless: &part{list: file.NewList()}}
+	j.keyless.turnTo(nil)
 	return j
 }
 
 // newTable starts a set of keys. With a gauge, each key's need is measured too.
 func (j *journal) newTable(g gauge) *table {
-	t := &table{id: len(j.tables), gauge: g, needs: map[int64]int64{}}
+	t := &table{id: int32(len(j.tables)), gauge: g, needs: map[int64]int64{}}
+	t.all.most, t.onlyHere.most = j.top, j.top
 	j.tables = append(j.tables, t)
 	return t
 }
 
-// write adds an entry. Amount is what the table's gauge measures: a cost or a duration.
-func (j *journal) write(t *table, key []byte, marks mark, time, amount int64) {
+func (j *journal) write(key []byte, e entry) {
 	p := j.page
-	p.list = append(p.list, entry{int32(t.id), int32(len(key)), marks, time, amount})
-	if p.keys = append(p.keys, key...); len(p.list) == pageEntries || len(p.keys) > runBytes {
+	p.entries, p.keyLengths, p.keys = append(p.entries, e), append(p.keyLengths, int32(len(key))), append(p.keys, key...)
+	if len(p.entries) == pageEntries || len(p.keys) > pageBytes {
 		j.turnPage()
 	}
 }
@@ -100,71 +84,46 @@ func (j *journal) turnPage() {
 	j.filing.Wait()
 	full := j.page
 	j.page, j.spare = j.spare, full
-	j.filing.Go(func() {
-		keys := full.keys
-		for _, e := range full.list {
-			j.filer.file(j.tables[e.table], keys[:e.keyLength], e.marks, e.time, e.amount)
-			keys = keys[e.keyLength:]
-		}
-		full.list, full.keys = full.list[:0], full.keys[:0]
-	})
+	j.filing.Go(func() { j.filePage(full) })
 }
 
-// close files all that was written.
-func (j *journal) close() {
-	j.turnPage()
-	j.filing.Wait()
-}
-
-func (f *filer) file(t *table, key []byte, marks mark, time, amount int64) {
-	if marks&arrived != 0 && amount > 0 && t.gauge != nil {
-		marks |= measured
-	}
-	p := f.lastPart
-	switch {
-	case len(key) == 0:
-		if p = &f.parts[t.id%parts]; !p.keyless {
-			p.keyless, marks = true, marks|keyed
+func (j *journal) filePage(p *page) {
+	var key, last []byte
+	var part *part
+	rest := p.keys
+	for i := range p.entries {
+		if key, rest = rest[:p.keyLengths[i]], rest[p.keyLengths[i]:]; len(key) == 0 {
+			j.keyless.add(&p.entries[i])
+			continue
 		}
-	case !bytes.Equal(key, f.lastKey) || p.keyless:
-		p = &f.parts[maphash.Bytes(f.seed, key)%parts]
-		f.lastKey, f.lastPart = append(f.lastKey[:0], key...), p
-		p.keyless, marks = false, marks|keyed
+		if !bytes.Equal(key, last) { // one request's entries mostly share theirs
+			part, last = j.keyed.turnTo(key), key
+		}
+		part.add(&p.entries[i])
 	}
-	if marks&measured != 0 && time != p.time {
-		marks |= timed
-	}
-	p.Int(int64(t.id)<<markBits | int64(marks))
-	if marks&keyed != 0 {
-		p.Text(key)
-	}
-	if marks&timed != 0 {
-		p.Int(time - p.time)
-		p.time = time
-	}
-	if marks&measured != 0 {
-		p.Int(amount)
-	}
-	p.End()
+	p.entries, p.keyLengths, p.keys = p.entries[:0], p.keyLengths[:0], p.keys[:0]
 }
 
 // addUp completes every table.
-func (j *journal) addUp(ctx context.Context, top int, progress *report.Progress) error {
-	var taken atomic.Int64
-	var tables sync.Mutex
+func (j *journal) addUp(ctx context.Context, progress *report.Progress) error {
+	j.turnPage()
+	j.filing.Wait()
+	parts := make(chan *part)
 	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), 4) {
 		workers.Go(func() {
-			census := newCensus(j)
-			for i := taken.Add(1) - 1; i < parts && ctx.Err() == nil; i = taken.Add(1) - 1 {
-				progress.Show("Adding up", i, parts)
-				census.take(j.filer.parts[i].Read())
-				tables.Lock()
-				census.addToTables(top)
-				tables.Unlock()
+			c := newCensus(j)
+			for p := range parts {
+				c.addUp(ctx, p)
 			}
 		})
 	}
+	parts <- j.keyless
+	for i := range j.keyed.parts {
+		progress.Show("Adding up", int64(i), int64(len(j.keyed.parts)))
+		parts <- &j.keyed.parts[i]
+	}
+	close(parts)
 	workers.Wait()
 	return ctx.Err()
 }

@@ -153,6 +153,20 @@ func (r *Result) suggestions() []report.Section {
 	return []report.Section{{Title: "Suggested limits", Lead: "The smallest with which each rule, taken alone, leaves that many untouched.", Table: t}}
 }
 
+func (s Suggestion) text() string {
+	text := s.Limit
+	if s.Burst > 0 {
+		text += " burst " + report.Count(s.Burst)
+	}
+	if s.Concurrency > 0 {
+		if text != "" {
+			text += ", "
+		}
+		text += report.Count(s.Concurrency) + " at once"
+	}
+	return text
+}
+
 func (r *Result) comparison() []report.Section {
 	c := r.Comparison
 	totals := &report.Table{Columns: slices.Concat([]report.Column{{Title: "rules"}}, countColumns, []report.Column{{Title: "clients hit", Numeric: true}})}

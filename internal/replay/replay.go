@@ -49,7 +49,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	defer o.Progress.Clear()
 	var file spool.File
 	defer file.Close()
-	journal := newJournal(&file)
+	journal := newJournal(&file, o.Top)
 
 	files := []Rules{o.Rules}
 	if o.Proposed != nil {
@@ -77,8 +77,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	}
 	traffic := newTraffic(&sorter.summary, &wanted)
 	decide(ctx, o.Progress, sorter, traffic, trials)
-	journal.close()
-	if err := errors.Join(journal.addUp(ctx, o.Top, o.Progress), file.Err()); err != nil {
+	if err := errors.Join(journal.addUp(ctx, o.Progress), file.Err()); err != nil {
 		return nil, err
 	}
 	return newResult(o, reader, traffic, trials), nil

@@ -119,7 +119,7 @@ func TestARequestWaitsInOneQueueAfterAnother(t *testing.T) {
 
 func TestManyRulesOnOneKey(t *testing.T) {
 	rules, lines := "rules:\n", []string(nil)
-	for i := range 3 * chainLength {
+	for i := range 20 {
 		rules += fmt.Sprintf("- {name: r%d, match: {path: /%d}, key: ip, limit: 1/min}\n", i, i)
 		lines = append(lines, times(i+1, common("10.0.0.1", start, fmt.Sprint("/", i)))...)
 	}

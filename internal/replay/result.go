@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -67,13 +65,6 @@ type Client struct {
 	Counts
 }
 
-func (a Client) compare(b Client) int {
-	if order := cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(b.Delayed, a.Delayed), cmp.Compare(b.Requests, a.Requests)); order != 0 {
-		return order
-	}
-	return cmp.Compare(a.Key, b.Key)
-}
-
 // Clients counts some clients, and names those that fared worst.
 type Clients struct {
 	Count int64 `json:"count"`
@@ -127,7 +118,7 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 	r := &Result{
 		Requests: total.Requests, Allowed: total.Allowed, Refused: total.Refused, Skipped: reader.Skipped, Delayed: total.Delayed,
 		From: time.Unix(0, traffic.first).UTC(), To: time.Unix(0, traffic.last).UTC(),
-		Outcome:     trials[0].result(o),
+		Outcome:     trials[0].result(o.ShowKeys),
 		Concurrency: traffic.concurrency(),
 		Warnings:    warnings(o.Logs, reader, traffic, trials),
 		Unreadable:  append([]accesslog.Problem{}, reader.Problems...),
@@ -138,30 +129,29 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 	}
 	if proposed := trials[0].rival; proposed != nil {
 		r.Comparison = &Comparison{
-			Counts: proposed.addresses.Counts, Outcome: proposed.result(o),
-			NewlyRefused: proposed.addresses.refusedOnlyHere(o.Top), Spared: total.refusedOnlyHere(o.Top),
+			Counts: proposed.addresses.Counts, Outcome: proposed.result(o.ShowKeys),
+			NewlyRefused: proposed.addresses.onlyHere.result(), Spared: total.onlyHere.result(),
 		}
 		for i, rule := range proposed.rules {
 			if !rule.Shadow {
 				entry := &r.Comparison.Rules[i]
-				entry.NewlyRefused = new(rule.keys.refusedOnlyHere(o.Top).masked(entry.Masked))
+				entry.NewlyRefused = new(rule.keys.onlyHere.result().masked(entry.Masked))
 			}
 		}
 	}
 	return r
 }
 
-func (t *trial) result(options Options) Outcome {
-	top := options.Top
+func (t *trial) result(showKeys bool) Outcome {
 	o := Outcome{
 		Config: t.name, LongestDelayMs: float64(t.longest) / float64(time.Millisecond),
-		Clients: t.addresses.all(top), Rules: []Rule{}, Timeline: t.timeline,
+		Clients: t.addresses.all.result(), Rules: []Rule{}, Timeline: t.timeline,
 	}
 	for _, r := range t.rules {
-		masked := !options.ShowKeys && slices.ContainsFunc(r.spec.Key, mayBeCredential)
+		masked := !showKeys && slices.ContainsFunc(r.spec.Key, mayBeCredential)
 		o.Rules = append(o.Rules, Rule{
 			Name: r.Name, Limit: simulate.Describe(r.spec), Key: append([]string{}, r.Key...), Shadow: r.Shadow,
-			Counts: r.keys.Counts, Clients: r.keys.all(top).masked(masked), Suggestions: r.suggestions(), Masked: masked,
+			Counts: r.keys.Counts, Clients: r.keys.all.result().masked(masked), Suggestions: r.suggestions(), Masked: masked,
 		})
 	}
 	return o
@@ -177,14 +167,6 @@ func (c Clients) masked(secret bool) Clients {
 		c.Top[i].Key = mask.Hide(c.Top[i].Key)
 	}
 	return c
-}
-
-func (t *table) all(top int) Clients {
-	return Clients{t.clients, t.refusedClients, append([]Client{}, ranked(t.top, top)...)}
-}
-
-func (t *table) refusedOnlyHere(top int) Clients {
-	return Clients{t.onlyHere, t.onlyHere, append([]Client{}, ranked(t.topOnlyHere, top)...)}
 }
 
 // untouched has the shares of clients that limits are suggested for, in thousandths.
@@ -208,33 +190,4 @@ func (r *ruleTrial) suggestions() []Suggestion {
 		}
 	}
 	return suggestions
-}
-
-// needOf returns the least limit that meets the needs of that many thousandths of the clients, or
-// 0 if there are none.
-func (t *table) needOf(share int64) int64 {
-	var clients, met int64
-	for _, n := range t.needs {
-		clients += n
-	}
-	for _, need := range slices.Sorted(maps.Keys(t.needs)) {
-		if met += t.needs[need]; met*1000 >= clients*share {
-			return need
-		}
-	}
-	return 0
-}
-
-func (s Suggestion) text() string {
-	text := s.Limit
-	if s.Burst > 0 {
-		text += " burst " + report.Count(s.Burst)
-	}
-	if s.Concurrency > 0 {
-		if text != "" {
-			text += ", "
-		}
-		text += report.Count(s.Concurrency) + " at once"
-	}
-	return text
 }

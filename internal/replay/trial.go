@@ -161,9 +161,9 @@ func (t *trial) record(r *request, d *policy.Decision, marks mark) {
 		if rule.MaxWait == 0 || s.Shadow {
 			m &^= delayed
 		}
-		cost := s.Cost
-		if s.Plan != "" { // a plan's clients say nothing about the rule's own limit
-			cost = 0
+		var cost int64
+		if marks&arrived != 0 && rule.spec.Limit != nil && s.Plan == "" { // a plan's clients say nothing about the rule's own limit
+			cost = s.Cost
 		}
 		t.write(rule.keys, r, t.keyOf(s), m, cost)
 		if rule.slots != nil && marks&arrived != 0 && r.duration >= 0 {
@@ -194,5 +194,5 @@ func (t *trial) write(to *table, r *request, key []byte, marks mark, amount int6
 	if r.named {
 		key = bytes.Replace(key, t.address, []byte(r.peer), 1)
 	}
-	t.journal.write(to, key, marks, r.time, amount)
+	t.journal.write(key, entry{r.time, amount, to.id, marks})
 }
