@@ -84,6 +84,34 @@ func TestEachRuleCountsItsOwnPart(t *testing.T) {
 	wantCounts(t, "trial", got.Rules[2].Counts, Counts{7, 2, 5, 0})
 }
 
+func TestAWindowsQueueHoldsNoMoreThanItsSize(t *testing.T) {
+	// Twenty at once, twice over, and six from another client.
+	lines := slices.Concat(times(20, event("10.0.0.1", 0, "")), times(6, event("10.0.0.2", 0, "")), times(20, event("10.0.0.1", 600_000, "")))
+	for _, algorithm := range []string{"token-bucket", "fixed-window", "sliding-log", "sliding-window", "weighted-window"} {
+		got := replay(t, "rules: [{name: r, key: ip, limit: 5/min, queue: {size: 2, wait: 3min}, algorithm: "+algorithm+"}]", lines...)
+		wantCounts(t, algorithm, totals(got), Counts{46, 20, 26, 5})
+		wantCounts(t, algorithm+"'s own", got.Rules[0].Counts, Counts{46, 20, 26, 5})
+	}
+}
+
+func TestSuggestionsMakeRoomForRequestsThatNoLimitWasAskedAbout(t *testing.T) {
+	for _, c := range []struct {
+		rule    string
+		refused int64
+		want    [2]string
+	}{
+		{"limit: 1/min, ban: 1h", 8, [2]string{"9/min", "9/min"}},
+		{"limit: 1000/min, cost: bytes", 9, [2]string{"45000/min", "9/min"}},
+	} {
+		got := replay(t, "rules: [{name: a, key: ip, "+c.rule+"}, {name: b, key: ip, limit: 100/min}]", times(9, event("10.0.0.1", 0, `,"bytes":5000`))...)
+		for i, r := range got.Rules {
+			if len(r.Suggestions) != 3 || r.Suggestions[2].Limit != c.want[i] || r.Requests != 9 || r.Refused != []int64{c.refused, 0}[i] {
+				t.Errorf("%s: got %+v", c.rule, r)
+			}
+		}
+	}
+}
+
 func TestConcurrencyRules(t *testing.T) {
 	// Four at once that take a second each, one from another client, and one as the first end.
 	lines := slices.Concat(times(4, event("10.0.0.1", 1, `,"duration":1000`)),
@@ -229,12 +257,24 @@ func TestWarnings(t *testing.T) {
 		{"limit: 5/min, match: {host: a.example}", seconds, "needs host, which the log lacks, so that condition never held"},
 		{"limit: 5/min, cost: tokens", seconds, "charged nothing"},
 		{"limit: 5/min, key: ip", event("", 0, `,"path":"/"`), "shared one key"},
+		{"breaker: true", seconds, "has a breaker, which is not replayed"},
+		{"limit: 5/min, adaptive: true", millis, "adapts to latency"},
+		{"limit: 5/min, algorithm: fixed-window, queue: {size: 2}, key: ip, ban: 1h", seconds, "found its queue full"},
 		{"limit: 5/min, cost: bytes", seconds, "can never fit"},
 	} {
 		got := strings.Join(replay(t, "rules: [{name: r, "+c.rule+"}]", c.line).Warnings, "\n")
 		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", c.rule, got, c.want)
 		}
+	}
+}
+
+func TestWhatIsNotReplayedIsSaidBeforeTheTables(t *testing.T) {
+	o := optionsFor(fivePerMinute, []string{event("10.0.0.1", 1, `,"duration":20,"path":"/"`)})
+	o.Proposed = &Rules{"new.yaml", []byte("priorities: {high: {path: /pay}}\nrules: [{name: r, concurrency: 2, queue: {size: 5}, breaker: true}]")}
+	notes := strings.Join(mustRun(t, o).Page().Sections[0].Notes, "\n")
+	if !strings.Contains(notes, "priorities in new.yaml are not replayed") || !strings.Contains(notes, `Rule "r" has a breaker`) {
+		t.Errorf("the first section says %q", notes)
 	}
 }
 

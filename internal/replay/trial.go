@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/policy"
@@ -30,6 +32,7 @@ type trial struct {
 	undecidable int64
 	why         error
 
+	turns      turns
 	inFlight   heap[flight]
 	flights    int64
 	translator *translator
@@ -50,7 +53,7 @@ type ruleTrial struct {
 
 func newTrial(file Rules, j *journal) (t *trial, err error) {
 	t = &trial{name: file.Name, journal: j, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
-	t.inFlight.before = flight.before
+	t.turns, t.inFlight.before = newTurns(), flight.before
 	if t.spec, err = rules.Parse(file.Name, file.Data); err != nil {
 		return nil, err
 	}
@@ -69,6 +72,16 @@ func newTrial(file Rules, j *journal) (t *trial, err error) {
 }
 
 func (r *ruleTrial) limitsConcurrency() bool { return r.Concurrency > 0 || r.FleetConcurrency > 0 }
+
+// limitFor returns the rate limit that applies to a status, if any, and whether it is the rule's own.
+func (r *ruleTrial) limitFor(s *policy.Status) (limit *algo.Limit, own bool) {
+	if s.Plan != "" {
+		if limit, onPlan := r.spec.Plans[rules.PlanName(s.Plan)]; onPlan {
+			return limit, false
+		}
+	}
+	return r.spec.Limit, r.spec.Limit != nil
+}
 
 func (t *trial) begin(s *summary, wanted *attributes) {
 	t.timeline, t.translator = newTimeline(s.first, s.last), newTranslator(wanted, t.spec)
@@ -104,11 +117,41 @@ func (t *trial) translate(r *request) *policy.Request {
 
 // book asks the policy. The decision is the caller's until it is given to conclude, enqueue or recycle.
 func (t *trial) book(r *request) *policy.Decision {
-	d := t.decision()
-	if err := t.policy.Book(context.Background(), t.translate(r), d); err != nil {
+	req, d := t.translate(r), t.decision()
+	if t.findsQueueFull(req, d) {
+		return d
+	}
+	switch err := t.policy.Book(context.Background(), req, d); {
+	case err != nil:
 		t.undecidable, t.why = t.undecidable+1, cmp.Or(t.why, err)
 		d.Outcome, d.Limits = policy.Denied, d.Limits[:0]
+		return t.withEveryRule(req, d)
+	case d.Outcome == policy.Banned:
+		return t.withEveryRule(req, d)
+	case d.Delay > 0 && d.Allowed():
+		t.awaitTurn(d)
 	}
+	return d
+}
+
+// withEveryRule replaces a refusal that was cut short, by a ban or by a cost that can never fit, with
+// one that has all the rules that the request met. Their suggestions must make room for it too.
+func (t *trial) withEveryRule(req *policy.Request, short *policy.Decision) *policy.Decision {
+	d := t.decision()
+	if t.policy.Match(req, d) != nil {
+		t.recycle(d)
+		return short
+	}
+	d.Outcome = short.Outcome
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		if j := slices.IndexFunc(short.Limits, func(was policy.Status) bool { return was.Rule == s.Rule }); j >= 0 {
+			s.Reason = short.Limits[j].Reason
+		} else if limit, _ := t.byRule[s.Rule].limitFor(s); limit != nil && s.Cost > limit.Capacity {
+			s.Reason = policy.OverLimit
+		}
+	}
+	t.recycle(short)
 	return d
 }
 
@@ -162,7 +205,7 @@ func (t *trial) record(r *request, d *policy.Decision, marks mark) {
 			m &^= delayed
 		}
 		var cost int64
-		if marks&arrived != 0 && rule.spec.Limit != nil && s.Plan == "" { // a plan's clients say nothing about the rule's own limit
+		if _, own := rule.limitFor(s); own && marks&arrived != 0 { // a plan's clients say nothing about the rule's own limit
 			cost = s.Cost
 		}
 		t.write(rule.keys, r, t.keyOf(s), m, cost)

@@ -59,7 +59,7 @@ func warnings(logs []Log, reader *accesslog.Reader, traffic *traffic, trials []*
 			}
 		}
 		if t.spec.Priorities != nil {
-			warn("Priorities are not replayed: each queue is served in order of arrival.")
+			warn("The priorities in %s are not replayed. Each queue was served in order of arrival, so a server may delay and refuse other clients than these.", t.name)
 		}
 		if t.undecidable > 0 {
 			warn("%s could not be decided by %s, and count as refused. The first: %v.", report.Plural(t.undecidable, "request"), t.name, t.why)
@@ -113,11 +113,14 @@ func (t *traffic) doubts(r *rules.Rule) (doubts []string) {
 			doubts = append(doubts, "limits concurrency, and the log has no duration for "+report.Plural(t.requests-t.timed, "request"))
 		}
 	}
-	if r.Concurrency.Adaptive {
+	if r.Concurrency.Adaptive || r.AdaptiveRate != nil {
 		doubts = append(doubts, "adapts to latency, but a log's durations stay the same whatever is refused")
 	}
+	if r.Ban != nil && queuesForWindow(r) {
+		doubts = append(doubts, "has a ban, towards which a server would also count the requests that found its queue full")
+	}
 	if r.Breaker != nil {
-		doubts = append(doubts, "has a breaker, which is not replayed")
+		doubts = append(doubts, "has a breaker, which is not replayed: it never opened here, and a server would refuse more while the service fails")
 	}
 	return doubts
 }
