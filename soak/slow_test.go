@@ -1,7 +1,6 @@
 package soak
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -15,13 +14,12 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/tidegate/tidegate/internal/e2e"
+	"github.com/tidegate/tidegate/internal/slowtest"
 )
 
 const maxConnections = 50
@@ -50,20 +48,15 @@ func slownesses() (all []slowness) {
 			slowness{listener, "idle", false, crowd, get, perConnection},
 		)
 	}
-	// These crowds open over twice the 10,000 requests that a listener holds.
+	// This crowd opens over twice the 10,000 requests that a listener holds.
 	perStream := usage{goroutines: 13_500, files: 2 * maxConnections, mib: 400}
-	const call, watch = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit", "/grpc.health.v1.Health/Watch"
-	const emptyMessage = "\x00\x00\x00\x00\x00"
 	return append(all,
 		slowness{"api", "unread answers", false, crowd, strings.Repeat(get, 20), perConnection},
 		slowness{"admin", "unread answers", false, crowd, strings.Repeat(get, 20), perConnection},
 		slowness{"proxy", "an unread download", false, 4 * maxConnections, "GET /endless HTTP/1.1\r\nHost: a\r\n\r\n", perConnection},
-		slowness{"api", "HTTP/2 requests with no body", true, 100, streams(250, "/v1/check", ""), perStream},
+		slowness{"api", "HTTP/2 requests with no body", true, 100, string(slowtest.Calls{Count: 250, Path: "/v1/check", Unfinished: true}.Bytes()), perStream},
 		slowness{"grpc", "silent", false, crowd, "", perConnection},
-		slowness{"grpc", "idle", false, crowd, streams(0, "", ""), perConnection},
-		slowness{"grpc", "calls with no message", false, 10, streams(3000, call, ""), perStream},
-		slowness{"grpc", "unread answers", false, 5, streams(8000, "/grpc.health.v1.Health/Check", emptyMessage), perStream},
-		slowness{"grpc", "unread health watches", false, 10, streams(3000, watch, emptyMessage), perStream},
+		slowness{"grpc", "idle", false, crowd, string(slowtest.Calls{}.Bytes()), perConnection},
 	)
 }
 
@@ -96,7 +89,7 @@ func TestSlowClients(t *testing.T) {
 			p := e2e.Start(t, append(args, "--limit", "1000000/s", "--admin-listen", e2e.AnyPort, "--max-connections", strconv.Itoa(limit))...)
 			before := usageOf(t, p)
 			for range s.clients {
-				stall(t, p.Addr(s.listener), config, s.sent)
+				stall(t, p.Addr(s.listener), config, []byte(s.sent))
 			}
 			awaitQuiet(t, p)
 
@@ -125,19 +118,20 @@ func awaitQuiet(t *testing.T, p *e2e.Process) {
 }
 
 // stall connects and sends text. The server may hang up at any point.
-func stall(t *testing.T, addr string, config *tls.Config, text string) {
+func stall(t *testing.T, addr string, config *tls.Config, text []byte) {
 	c, err := net.DialTimeout("tcp", addr, patience)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { c.Close() })
 	_ = c.(*net.TCPConn).SetReadBuffer(4096)
-	_ = c.SetDeadline(time.Now().Add(patience))
 	var w io.Writer = c
 	if config != nil {
-		w = tls.Client(c, config)
+		secure := tls.Client(c, config)
+		_ = secure.HandshakeContext(t.Context()) // The write fails if this has.
+		w = secure
 	}
-	_, _ = io.WriteString(w, text)
+	go func() { _, _ = w.Write(text) }()
 	time.Sleep(time.Millisecond)
 }
 
@@ -166,27 +160,6 @@ func askPromptly(t *testing.T, listener, addr string, config *tls.Config) error 
 		return fmt.Errorf("status %s", res.Status)
 	}
 	return nil
-}
-
-// streams returns an HTTP/2 client's first words: n requests, left open unless they have a body.
-func streams(n int, path, body string) string {
-	// Writes to a buffer cannot fail.
-	var out, block bytes.Buffer
-	out.WriteString(http2.ClientPreface)
-	framer, encoder := http2.NewFramer(&out, nil), hpack.NewEncoder(&block)
-	_ = framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 0})
-	_ = framer.WriteSettingsAck()
-	for i := range uint32(n) {
-		block.Reset()
-		for _, h := range [][2]string{{":method", "POST"}, {":scheme", "https"}, {":authority", "localhost"}, {":path", path}, {"content-type", "application/grpc"}} {
-			_ = encoder.WriteField(hpack.HeaderField{Name: h[0], Value: h[1]})
-		}
-		_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 2*i + 1, BlockFragment: block.Bytes(), EndHeaders: true})
-		if body != "" {
-			_ = framer.WriteData(2*i+1, true, []byte(body))
-		}
-	}
-	return out.String()
 }
 
 // newCertificate returns a file with a certificate and its key, and the settings of a client that trusts it.

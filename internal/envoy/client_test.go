@@ -48,6 +48,15 @@ func start(t *testing.T, config string, o Options) *proxy {
 
 func startWith(t *testing.T, config string, o Options, transport GRPCOptions) *proxy {
 	t.Helper()
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return startOn(t, socket, config, o, transport)
+}
+
+func startOn(t *testing.T, socket net.Listener, config string, o Options, transport GRPCOptions, dial ...grpc.DialOption) *proxy {
+	t.Helper()
 	p := &proxy{T: t, dir: t.TempDir()}
 	if config != "" {
 		o.Dir = p.dir
@@ -57,12 +66,10 @@ func startWith(t *testing.T, config string, o Options, transport GRPCOptions) *p
 	var err error
 	p.service, err = New(o)
 	p.must(err)
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	p.must(err)
 	p.server = p.service.GRPC(transport)
 	go func() { _ = p.server.Serve(socket) }()
 	t.Cleanup(p.server.server.Stop)
-	p.conn, err = grpc.NewClient(socket.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	p.conn, err = grpc.NewClient("passthrough:///"+socket.Addr().String(), append(dial, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	p.must(err)
 	t.Cleanup(func() { p.conn.Close() })
 	return p

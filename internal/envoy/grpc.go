@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -19,7 +21,12 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/tidegate/tidegate/internal/envoy/backlog"
 )
+
+// maxBacklogBytes is the most that unfinished calls hold, over all connections.
+const maxBacklogBytes = 256 << 20
 
 // GRPCOptions configure [Service.GRPC].
 type GRPCOptions struct {
@@ -28,6 +35,8 @@ type GRPCOptions struct {
 	Authorized func(header string) bool
 	// MaxConnectionAge, if set, has Envoy reconnect now and then, and so find new replicas.
 	MaxConnectionAge, MaxConnectionAgeGrace time.Duration
+
+	backlogBytes int64 // in place of maxBacklogBytes, for tests
 }
 
 // GRPC serves the protocol, gRPC's health checks and reflection on one listener.
@@ -36,7 +45,6 @@ type GRPC struct {
 	server     *grpc.Server
 	health     *health.Server
 	authorized func(string) bool
-	calls      *openCalls
 }
 
 // Transport returns the settings of the gRPC server that bear on its speed.
@@ -52,11 +60,13 @@ func Transport() []grpc.ServerOption {
 
 // GRPC returns a server for s.
 func (s *Service) GRPC(o GRPCOptions) *GRPC {
-	open := &openCalls{max: maxCalls}
-	options := append(Transport(),
-		grpc.InTapHandle(open.begin),
+	security := insecure.NewCredentials()
+	if o.TLS != nil {
+		security = credentials.NewTLS(o.TLS)
+	}
+	budget := backlog.New(cmp.Or(o.backlogBytes, maxBacklogBytes), s.options.Log)
+	options := append(slices.Concat(Transport(), budget.ServerOptions(security)),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.MaxHeaderListSize(64<<10),
 		grpc.MaxConcurrentStreams(4096),
 		grpc.ConnectionTimeout(10*time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{
@@ -65,10 +75,7 @@ func (s *Service) GRPC(o GRPCOptions) *GRPC {
 		// By default gRPC hangs up on a peer that pings more than every five minutes, as Envoy may.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 500 * time.Millisecond, PermitWithoutStream: true}),
 	)
-	if o.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(o.TLS)))
-	}
-	g := &GRPC{s, grpc.NewServer(options...), health.NewServer(), o.Authorized, open}
+	g := &GRPC{s, grpc.NewServer(options...), health.NewServer(), o.Authorized}
 	description := rls.RateLimitService_ServiceDesc
 	description.Methods = []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: g.shouldRateLimit}}
 	g.server.RegisterService(&description, nil)
@@ -92,7 +99,7 @@ func (g *GRPC) shouldRateLimit(_ any, ctx context.Context, receive func(any) err
 	response, err := g.service.answer(ctx, message.ProtoReflect().GetUnknown())
 	switch {
 	case err == nil:
-		return response, nil
+		return response, backlog.ChargeAnswer(ctx, response)
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, errTooManyPeriods):

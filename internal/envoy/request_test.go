@@ -42,7 +42,7 @@ func TestBadRequestsChargeNothing(t *testing.T) {
 	p.expect("OK: ok 4", user)
 }
 
-func encode(t testing.TB, request *rls.RateLimitRequest) []byte {
+func encode(t testing.TB, request proto.Message) []byte {
 	message, err := proto.Marshal(request)
 	if err != nil {
 		t.Fatal(err)
