@@ -15,6 +15,8 @@ type estimator interface {
 	untimed() int
 	// yields reports whether a caller should yield once it has its slot.
 	yields() bool
+	// yielded reports whether to take back the slot of a caller that has yielded.
+	yielded(now, waited time.Duration, working int) (shed bool)
 	arrived(now time.Duration, working int)
 	finished(now time.Duration, working int, sample capacity.Sample)
 }
@@ -24,6 +26,7 @@ type fixed int
 
 func (f fixed) limit(int) int                              { return int(f) }
 func (fixed) yields() bool                                 { return false }
+func (fixed) yielded(_, _ time.Duration, _ int) bool       { return false }
 func (fixed) arrived(time.Duration, int)                   {}
 func (fixed) finished(time.Duration, int, capacity.Sample) {}
 
@@ -46,6 +49,10 @@ func (a *adaptive) untimed() int { return a.estimate.Untimed() }
 // little is ever in flight and latency looks fine. Yielding puts that wait
 // behind the limiter, where it can be measured and bounded.
 func (a *adaptive) yields() bool { return a.estimate.Latency() >= capacity.Brief }
+
+func (a *adaptive) yielded(now, waited time.Duration, working int) bool {
+	return a.estimate.Yielded(now, waited, working)
+}
 
 func (a *adaptive) arrived(now time.Duration, working int) { a.estimate.Arrived(now, working) }
 

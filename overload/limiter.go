@@ -114,10 +114,31 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (Slot, error) {
 	if w != nil {
 		return w.await(ctx)
 	}
-	if err == nil && l.yields.Load() {
-		runtime.Gosched()
+	if err != nil || !l.yields.Load() {
+		return slot, err
+	}
+	if runtime.Gosched(); !l.revoke(slot) {
+		return slot, nil
+	}
+	if slot, w, err = l.acquire(ctx, req, true); w != nil {
+		return w.await(ctx)
 	}
 	return slot, err
+}
+
+// revoke takes back a slot whose work has not begun, if that stood in a backlog
+// in the scheduler which is being shed. It would only be served late.
+func (l *Limiter) revoke(s Slot) bool {
+	now := l.now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.estimator.yielded(now, now-s.ticket.start, l.working()) {
+		return false
+	}
+	l.publish()
+	l.free(s.ticket.key, now)
+	l.tickets.Put(s.ticket)
+	return true
 }
 
 // TryAcquire takes a slot if one is free now. The error is a [*Refusal].
@@ -233,9 +254,19 @@ func (l *Limiter) grant(key *keyState, now time.Duration) Slot {
 	return slot
 }
 
-// learn takes note of timed work that has ended.
+// free undoes a take and passes the slot on.
+func (l *Limiter) free(key *keyState, now time.Duration) {
+	l.inFlight.add(-1)
+	if key != nil {
+		key.inFlight--
+		l.keyChanged(key)
+	}
+	l.dispatch(now)
+}
+
+// learn takes note of timed work that has ended and is still counted.
 func (l *Limiter) learn(key *keyState, held time.Duration, outcome Outcome, now time.Duration) {
-	l.estimator.finished(now, l.working(), sampleOf(held, outcome))
+	l.estimator.finished(now, l.working()-1, sampleOf(held, outcome))
 	l.publish()
 	if outcome != Ignored {
 		l.pace.observe(held)

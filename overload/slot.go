@@ -74,17 +74,12 @@ func (l *Limiter) finish(s Slot, outcome Outcome, stream bool) {
 	} else if s.tally != nil {
 		key = l.keys[s.ticket.id]
 	}
-	l.inFlight.add(-1)
 	if stream {
 		l.streams--
 	} else if s.timed {
 		l.learn(key, max(now-s.ticket.start, 0), outcome, now)
 	}
-	if key != nil {
-		key.inFlight--
-		l.keyChanged(key)
-	}
-	l.dispatch(now)
+	l.free(key, now)
 }
 
 // Stream marks the work as long-lived, such as a WebSocket or server-sent

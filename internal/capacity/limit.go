@@ -19,6 +19,7 @@ type Limit struct {
 	phase  phase
 	target float64 // the limit for work that succeeds
 	other  float64 // slots taken up by the rest
+	early  float64 // one more, for a call that is let in as the only other is about to end
 	memory memoryCap
 	value  int
 	usual  int // work in flight that is no cause for concern, if that work is brief
@@ -76,10 +77,33 @@ func (l *Limit) Arrived(at time.Duration, inFlight int) {
 	l.window.advance(now, inFlight)
 	l.mindSilence(now, inFlight)
 	l.window.arrivals++
+	if inFlight == 0 {
+		l.single.began = now
+	}
+	if inFlight == 1 && l.phase == holding && l.single.letsInEarly(now, l.base.latency) {
+		l.early = 1
+		l.publish()
+	}
 	if inFlight >= l.value {
 		l.window.turnedAway++
 		l.lastFull = now
 	}
+}
+
+// Yielded records that work waited for a processor before it began, with
+// inFlight in flight counting itself. It reports whether to shed that work.
+//
+// Slow work may just be slow, but such a wait is a queue beyond doubt.
+func (l *Limit) Yielded(at, waited time.Duration, inFlight int) (shed bool) {
+	if waited.Seconds() <= 2*slowFactor*l.base.latency {
+		return false
+	}
+	if last := l.watch.last; l.phase == watching && outlastsBurst(&last, &l.base, float64(inFlight)-l.other) {
+		l.cutBack(&last)
+		l.probeStart, l.lastFull = at.Seconds(), at.Seconds()
+		l.restart(at.Seconds(), inFlight, true)
+	}
+	return inFlight > l.value
 }
 
 // mindSilence acts on what no window will report, as windows close only when work ends.
@@ -112,7 +136,11 @@ func (l *Limit) restart(now float64, inFlight int, settling bool) {
 // Finished records that work ended and left inFlight others.
 func (l *Limit) Finished(at time.Duration, inFlight int, s Sample) {
 	now, w := at.Seconds(), &l.window
-	l.lastDone = now
+	l.lastDone, l.single.began = now, now
+	if l.early > 0 {
+		l.early = 0
+		l.publish()
+	}
 	// A window starts with the first work to end, or once the excess has drained.
 	if l.base.latency == 0 && w.succeeded == 0 || l.settling && inFlight >= l.value {
 		*w = newWindow(now, inFlight)
@@ -162,7 +190,7 @@ func (l *Limit) judge(w *window, pressure Pressure) {
 func (l *Limit) publish() {
 	value := l.memory.apply(float64(l.ceiling))
 	if l.phase != watching {
-		value = min(value, math.Round(l.target+l.other))
+		value = min(value, max(math.Round(l.target+l.other), 1+l.early))
 	}
 	l.value = l.ceiling
 	if value < float64(l.ceiling) {

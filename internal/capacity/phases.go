@@ -124,7 +124,7 @@ func (l *Limit) hold(w *window, pressure Pressure) {
 	}
 	// A limit set by noisy figures errs on the high side.
 	l.target = (gain+l.spread.noise(w))*l.atOnce() + 0.5
-	if l.single.holds(w) {
+	if l.single.holds(w, l.base.latency) {
 		l.target = 1
 	}
 }

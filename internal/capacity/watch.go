@@ -30,6 +30,7 @@ type watch struct {
 	full     streak // slow windows in which the ceiling was reached
 	record   int    // the largest backlog of the growing streak
 	recordAt float64
+	last     window
 }
 
 // streak is a run of windows.
@@ -54,6 +55,7 @@ func (s *streak) lasted(length float64, w *window) bool {
 }
 
 func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
+	t.last = *w
 	slow := backlogged(w, base)
 	// Arrivals come in batches, so a growing backlog does not grow in every window.
 	grew := t.growing.windows == 0 || w.peak > t.record
@@ -83,6 +85,11 @@ func (t *watch) judge(w *window, base *baseline, pressure Pressure) verdict {
 }
 
 func backlogged(w *window, base *baseline) bool { return base.exceeded(w) && w.trough >= leastBacklog }
+
+// outlastsBurst reports whether a service that was queueing in w has more to do than a burst would leave.
+func outlastsBurst(w *window, base *baseline, backlog float64) bool {
+	return base.exceeded(w) && w.promptShare() < 0.1 && backlog > w.throughput()*(burstTime+base.latency)
+}
 
 // choked reports whether slow work has all but stopped ending while more piles
 // up, as happens when the work in flight shares a processor. The window is still open.

@@ -18,6 +18,7 @@ type window struct {
 	arrivals, turnedAway int
 	trough, peak         int     // of the work in flight
 	area                 float64 // work in flight, integrated over time
+	idle                 float64 // time with none
 
 	ended      int
 	succeeded  int
@@ -34,6 +35,9 @@ func newWindow(now float64, inFlight int) window {
 func (w *window) advance(now float64, inFlight int) {
 	if now > w.end {
 		w.area += float64(inFlight) * (now - w.end)
+		if inFlight == 0 {
+			w.idle += now - w.end
+		}
 		w.end = now
 	}
 	w.trough, w.peak = min(w.trough, inFlight), max(w.peak, inFlight)
