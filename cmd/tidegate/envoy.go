@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -53,7 +52,7 @@ func (f *envoyFiles) validate(out io.Writer) error {
 	return nil
 }
 
-// envoyFlags are serve's flags for Envoy's protocol.
+// envoyFlags are the flags for Envoy's protocol.
 type envoyFlags struct {
 	envoyFiles
 	listen                          string
@@ -103,8 +102,8 @@ var failurePolicies = map[string]tidegate.FailurePolicy{
 	"local": tidegate.FailLocal, "allow": tidegate.FailAllow, "deny": tidegate.FailDeny,
 }
 
-// listenEnvoy adds the gRPC listener, and envoyproxy/ratelimit's routes to mux.
-func (n *node) listenEnvoy(mux *http.ServeMux, token *server.Token) (err error) {
+// listenEnvoy adds the gRPC listener, if it is asked for.
+func (n *node) listenEnvoy() (err error) {
 	f := &n.flags.envoy
 	if f.listen == "" {
 		if cmp.Or(f.cert, f.key, f.clientCA, f.clientName) != "" {
@@ -138,15 +137,13 @@ func (n *node) listenEnvoy(mux *http.ServeMux, token *server.Token) (err error) 
 		return err
 	}
 	grpc := f.inherited.GRPC
-	if token != nil {
-		grpc.Authorized = token.Accepts
+	if n.apiToken != nil {
+		grpc.Authorized = n.apiToken.Accepts
 	}
 	if grpc.TLS, err = f.loadTLS(n.log); err != nil {
 		return err
 	}
 	n.listeners.Add("grpc", f.listen, server.BoundConnections(n.envoy.GRPC(grpc), n.connectionBounds()))
-	mux.HandleFunc("/json", n.envoy.ServeJSON)
-	mux.HandleFunc("/healthcheck", n.envoy.ServeHealth)
 	return nil
 }
 

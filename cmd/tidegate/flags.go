@@ -14,21 +14,21 @@ import (
 
 // nodeFlags are the flags that serve and proxy share.
 type nodeFlags struct {
-	config, limit       string
-	store               string
-	listen, adminListen string
-	adminToken          tokenFlags
-	shadow              bool
-	refusalLog          string
-	tlsCert, tlsKey     string
-	trustedProxies      []string
-	xRateLimit          bool
-	maxKeys             int
-	maxConnections      int
-	drainTimeout        time.Duration
-	logLevel            slog.Level
-	logFormat           string
-	envoy               envoyFlags // serve's only
+	config, limit        string
+	store                string
+	listen, adminListen  string
+	adminToken, apiToken tokenFlags
+	shadow               bool
+	refusalLog           string
+	tlsCert, tlsKey      string
+	trustedProxies       []string
+	xRateLimit           bool
+	maxKeys              int
+	maxConnections       int
+	drainTimeout         time.Duration
+	logLevel             slog.Level
+	logFormat            string
+	envoy                envoyFlags
 }
 
 func (f *nodeFlags) register(flags *pflag.FlagSet) {
@@ -50,6 +50,8 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "`LEVEL`: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "`FORMAT`: text or json")
 	flags.StringVar(&f.refusalLog, "refusal-log", "10/min", "`RATE` at which each rule's refusals are logged, or off")
+	f.apiToken.register(flags, "api-token", "that callers of serve's API and of --grpc-listen must send")
+	f.envoy.register(flags)
 }
 
 func (f *nodeFlags) newLogger() (*slog.Logger, error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/admin"
@@ -26,6 +27,7 @@ type node struct {
 	log       *slog.Logger
 	store     tidegate.Store // nil if state is in memory
 	policy    *policy.Policy
+	apiToken  *server.Token          // nil if callers need none
 	envoy     *envoy.Service         // nil without --grpc-listen
 	observe   func(*policy.Decision) // nil if nothing observes
 	listeners server.Listeners
@@ -33,8 +35,12 @@ type node struct {
 	closers   []io.Closer // closed last to first, once the listeners have drained
 }
 
-// runNode starts a node, has listen add what is particular to the command, and serves until ctx ends.
-func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) error {
+// runNode starts a node, has listen add what is particular to the command, and serves until the
+// command's context ends.
+func runNode(cmd *cobra.Command, flags *nodeFlags, listen func(*node) error) error {
+	if err := flags.envoy.inherit(cmd.Flags()); err != nil {
+		return err
+	}
 	log, err := flags.newLogger()
 	if err != nil {
 		return err
@@ -57,12 +63,18 @@ func runNode(ctx context.Context, flags *nodeFlags, listen func(*node) error) er
 	if err := n.loadPolicy(policy.WithObserver(n.observe)); err != nil {
 		return err
 	}
+	if n.apiToken, err = flags.apiToken.required(); err != nil {
+		return err
+	}
+	if err := n.listenEnvoy(); err != nil {
+		return err
+	}
 	if err := listen(n); err != nil {
 		return err
 	}
 	n.listenAdmin(files)
 	defer keepReloading(files)()
-	return n.listeners.Run(ctx)
+	return n.listeners.Run(cmd.Context())
 }
 
 func (n *node) loadPolicy(opts ...policy.Option) (err error) {

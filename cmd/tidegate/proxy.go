@@ -42,7 +42,7 @@ It forwards every path on --listen, and serves none of Tidegate's own API there.
 			case flags.staleMiB == 0:
 				return errors.New("--stale-cache-mib must be at least 1; the cache takes no memory unless a rule has a stale fallback")
 			}
-			return runNode(cmd.Context(), &flags.nodeFlags, flags.listenProxy)
+			return runNode(cmd, &flags.nodeFlags, flags.listenProxy)
 		},
 	}
 	set := cmd.Flags()
@@ -55,6 +55,12 @@ It forwards every path on --listen, and serves none of Tidegate's own API there.
 }
 
 func (f *proxyFlags) listenProxy(n *node) error {
+	switch {
+	case f.config == "" && f.limit == "":
+		return errors.New("--envoy-config limits only Envoy's calls: for the proxy's own requests, give --config FILE or --limit")
+	case n.apiToken != nil && n.envoy == nil:
+		n.log.Warn("--api-token guards only --grpc-listen, which is off; the proxy's --listen is open to all")
+	}
 	upstream, err := proxy.ParseUpstream(f.upstream)
 	if err != nil {
 		return fmt.Errorf("--upstream: %w", err)

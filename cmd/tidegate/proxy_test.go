@@ -15,7 +15,10 @@ import (
 	"testing"
 	"time"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"golang.org/x/net/websocket"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/tidegate/tidegate/internal/e2e"
 )
@@ -106,6 +109,29 @@ func TestProxyNeedsNoFileAndServesNothingOfItsOwn(t *testing.T) {
 	wantText(t, refused.Body, "quota-exceeded")
 	if n := connections.Load(); n != 1 {
 		t.Errorf("%d connections to the upstream", n)
+	}
+}
+
+func TestProxyAnswersEnvoyToo(t *testing.T) {
+	t.Parallel()
+	const rules = "{trusted_proxies: [127.0.0.1], rules: [{name: clients, key: ip, limit: 2/hour}]}"
+	p := proxyTo(t, mirror, rules, "--grpc-listen", e2e.AnyPort)
+	wantText(t, e2e.Get(t, p.URL("proxy")+"/json", "X-Forwarded-For: 203.0.113.9").Body, "GET /json")
+	wantEnvoy(t, p, rls.RateLimitResponse_OK)
+	wantEnvoy(t, p, rls.RateLimitResponse_OVER_LIMIT)
+
+	_, dir := envoyVolume(t)
+	p = proxyTo(t, mirror, rules, "--grpc-listen", e2e.AnyPort, "--envoy-config", dir)
+	for range 3 { // as the files allow, and not the rules
+		wantEnvoy(t, p, rls.RateLimitResponse_OK)
+	}
+	wantEnvoy(t, p, rls.RateLimitResponse_OVER_LIMIT)
+	wantFailure(t, "limits only Envoy's calls", "proxy", "--upstream", "127.0.0.1:1", "--envoy-config", dir)
+
+	p = proxyTo(t, mirror, rules, "--grpc-listen", e2e.AnyPort, "--api-token", "secret")
+	wantStatus(t, e2e.Get(t, p.URL("proxy")), http.StatusOK)
+	if _, err := askEnvoy(t, p, nil); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("without the token, gRPC gave %v", err)
 	}
 }
 

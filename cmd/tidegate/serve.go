@@ -15,7 +15,6 @@ import (
 type serveFlags struct {
 	nodeFlags
 	forwardAuth bool
-	apiToken    tokenFlags
 }
 
 func newServeCommand() *cobra.Command {
@@ -30,24 +29,15 @@ func newServeCommand() *cobra.Command {
   curl -i localhost:8080/v1/check -d '{"attributes": {"ip": "203.0.113.9"}}'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := flags.envoy.inherit(cmd.Flags()); err != nil {
-				return err
-			}
-			return runNode(cmd.Context(), &flags.nodeFlags, flags.listenAPI)
+			return runNode(cmd, &flags.nodeFlags, flags.listenAPI)
 		},
 	}
 	flags.register(cmd.Flags())
 	cmd.Flags().BoolVar(&flags.forwardAuth, "forward-auth", false, "also answer nginx, Caddy and Traefik; needs trusted proxies")
-	flags.apiToken.register(cmd.Flags(), "api-token", "that callers of the API and of gRPC must send")
-	flags.envoy.register(cmd.Flags())
 	return cmd
 }
 
 func (f *serveFlags) listenAPI(n *node) error {
-	token, err := f.apiToken.required()
-	if err != nil {
-		return err
-	}
 	n.reviewRules(func(rule *policy.Rule) {
 		if rule.NeedsDone {
 			n.log.Warn("/v1/check never sees the response, so it holds no slot, trips no breaker and refunds nothing; use /v1/acquire", "rule", rule.Name)
@@ -66,8 +56,9 @@ func (f *serveFlags) listenAPI(n *node) error {
 			return fmt.Errorf("--forward-auth: %w", err)
 		}
 	}
-	if err := n.listenEnvoy(mux, token); err != nil {
-		return err
+	if n.envoy != nil {
+		mux.HandleFunc("/json", n.envoy.ServeJSON)
+		mux.HandleFunc("/healthcheck", n.envoy.ServeHealth)
 	}
-	return n.listenHTTP("api", server.GuardAPI(mux, token), server.HTTPOptions{})
+	return n.listenHTTP("api", server.GuardAPI(mux, n.apiToken), server.HTTPOptions{})
 }

@@ -37,7 +37,7 @@ func (e Environment) IsManifest() bool {
 
 // Settings are what an environment asks for.
 type Settings struct {
-	// Flags has values for the flags of tidegate serve.
+	// Flags has values for the flags of tidegate serve and proxy.
 	Flags map[string]string
 	// Service and GRPC have the options that no flag sets.
 	Service envoy.Options
