@@ -65,6 +65,9 @@ func (f *proxyFlags) listenProxy(n *node) error {
 	if err != nil {
 		return fmt.Errorf("--upstream: %w", err)
 	}
+	if proxy.IsListener(upstream, f.listen) {
+		return fmt.Errorf("--upstream %s is the proxy itself, which listens on %s; give the service's address, or another --listen", upstream.Host, f.listen)
+	}
 	forward, err := proxy.New(proxy.Options{
 		Upstream: upstream, Timeout: f.upstreamTimeout, RewriteHost: f.rewriteHost, Policy: n.policy, Log: n.log,
 	})
@@ -91,5 +94,5 @@ func (f *proxyFlags) listenProxy(n *node) error {
 		n.log.Warn("the proxy's requests lack an attribute: a match on it never holds", "list", list, "attribute", attribute)
 		return nil
 	})
-	return n.listenHTTP("proxy", proxy.ReadSmallBodies(limit(forward)), server.HTTPOptions{Streaming: true})
+	return n.listenHTTP("proxy", forward.StopLoops(proxy.ReadSmallBodies(limit(forward))), server.HTTPOptions{Streaming: true})
 }

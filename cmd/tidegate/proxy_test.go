@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -235,6 +236,33 @@ func TestProxyWhenTheUpstreamFails(t *testing.T) {
 	if n := strings.Count(p.Log(), "upstream failed"); n > 10 {
 		t.Errorf("%d lines of log for one outage", n)
 	}
+}
+
+func TestProxyWhoseUpstreamIsItself(t *testing.T) {
+	t.Parallel()
+	wantFailure(t, "is the proxy itself", "proxy", "--limit", "1/s", "--upstream", "localhost:8080", "--listen", "127.0.0.1:8080")
+
+	// This upstream sends every request back to the proxy, with one "/again" less if it has any.
+	var front atomic.Pointer[e2e.Process]
+	var passes atomic.Int64
+	back := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme, r.Out.URL.Host = "http", front.Load().Addr("proxy")
+		r.Out.URL.Path = strings.TrimPrefix(r.In.URL.Path, "/again")
+	}}
+	p := proxyTo(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if passes.Add(1) > 10 || r.URL.Path == "/end" {
+			mirror(w, r)
+			return
+		}
+		back.ServeHTTP(w, r)
+	}), watchEverything)
+	front.Store(p)
+
+	wantStatus(t, e2e.Get(t, p.URL("proxy")+"/loop"), http.StatusLoopDetected)
+	if p.AwaitLog("leads to this proxy"); passes.Load() != 3 {
+		t.Errorf("the request went round %d times", passes.Load())
+	}
+	wantText(t, e2e.Get(t, p.URL("proxy")+"/again/again/end", "CDN-Loop: other").Body, "GET /end", "Cdn-Loop: other")
 }
 
 func TestProxyTerminatesTLS(t *testing.T) {

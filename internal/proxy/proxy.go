@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -45,6 +46,7 @@ type Proxy struct {
 	options  Options
 	reverse  httputil.ReverseProxy
 	logLimit *tidegate.Limiter
+	mark     string // on the requests that this process has forwarded
 }
 
 // ParseUpstream reads an upstream's URL. Without a scheme it is HTTP.
@@ -71,7 +73,7 @@ func New(o Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{options: o, logLimit: logLimit}
+	p := &Proxy{options: o, logLimit: logLimit, mark: "tidegate-" + rand.Text()[:12]}
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:      p.rewrite,
 		ErrorHandler: p.fail,
@@ -117,6 +119,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		r.Out.Host = ""
 	}
 	setForwarding(r.Out.Header, r.In, p.options.Policy)
+	r.Out.Header[loopHeader] = append(r.Out.Header[loopHeader], p.mark)
 }
 
 // fail answers when the upstream did not. Only the upstream's faults are 5xx, or a
@@ -135,8 +138,12 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	default:
 		reply.Problem(w, http.StatusBadGateway, "The upstream cannot be reached.")
 	}
-	if d, _ := p.logLimit.Allow(r.Context(), ""); d.Allowed {
-		p.options.Log.Warn("upstream failed", "error", err)
+	p.warn(r, "upstream failed", "error", err)
+}
+
+func (p *Proxy) warn(r *http.Request, message string, details ...any) {
+	if d, _ := p.logLimit.Allow(r.Context(), message); d.Allowed {
+		p.options.Log.Warn(message, details...)
 	}
 }
 
