@@ -38,7 +38,7 @@ const keyFollows = -1
 
 func (p *part) turnTo(key []byte) {
 	p.list.Int(keyFollows)
-	p.list.Text(key)
+	p.list.Bytes(key)
 }
 
 func (p *part) add(e *entry) {
@@ -56,7 +56,7 @@ func (p *part) moveTo(c *census) {
 	for r := p.list.Read(); r.More(); {
 		head := r.Int()
 		if head == keyFollows {
-			c.turnTo(r.Text())
+			c.turnTo(r.Bytes())
 			continue
 		}
 		if e.table, e.marks, e.amount = int32(head>>markBits), mark(head&(1<<markBits-1)), r.Int(); e.amount > 0 {

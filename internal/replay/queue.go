@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tidegate/tidegate/policy"
@@ -46,8 +45,7 @@ func (t *trial) enqueue(r *request, d *policy.Decision) bool {
 	if len(q.byKey[key]) >= rule.spec.Queue.Size {
 		return false
 	}
-	w := &waiter{*r, key, t.now + int64(min(rule.spec.Queue.Wait, 365*day)), d}
-	w.others = slices.Clone(r.others)
+	w := &waiter{r.clone(), key, t.now + int64(min(rule.spec.Queue.Wait, 365*day)), d}
 	q.byKey[key], q.byAge = append(q.byKey[key], w), append(q.byAge, w)
 	return true
 }

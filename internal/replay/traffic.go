@@ -4,9 +4,29 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/accesslog"
 	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/internal/simulate"
 )
+
+// summary is what is known of the requests before any is decided.
+type summary struct {
+	requests, wholeSeconds, timed int64
+	first, last                   int64
+}
+
+func (s *summary) note(e *accesslog.Entry) {
+	if s.requests++; s.requests == 1 {
+		s.first = e.Time
+	}
+	s.first, s.last = min(s.first, e.Time), max(s.last, e.Time)
+	if e.Time%int64(time.Second) == 0 {
+		s.wholeSeconds++
+	}
+	if e.Duration != accesslog.NoDuration {
+		s.timed++
+	}
+}
 
 // traffic is what the requests show whatever the rules: which attributes they have, and their load.
 type traffic struct {

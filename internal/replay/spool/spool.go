@@ -2,6 +2,7 @@
 package spool
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 	"sync"
@@ -63,52 +64,50 @@ type extent struct {
 	length int
 }
 
-// List is records in the order written. A record is any series of Int and Text, closed by End,
-// and must be read back as the same series.
+// Records is a series of numbers and texts, which must be read back as the same series.
+type Records []byte
+
+// Int adds a number. Those near zero take the least room.
+func (r *Records) Int(n int64) { *r = binary.AppendVarint(*r, n) }
+
+// Bytes adds a text.
+func (r *Records) Bytes(text []byte) { *r = append(binary.AppendVarint(*r, int64(len(text))), text...) }
+
+// String adds a text.
+func (r *Records) String(text string) {
+	*r = append(binary.AppendVarint(*r, int64(len(text))), text...)
+}
+
+// List is records in the order written, each closed by End. It has only the latest in memory.
 type List struct {
+	Records
 	file    *File
 	written []extent
-	tail    []byte
 }
 
 // NewList returns an empty list.
 func (f *File) NewList() *List { return &List{file: f} }
 
-// Int adds a number. Those near zero take the least room.
-func (l *List) Int(n int64) {
-	zigzag := uint64(n<<1 ^ n>>63)
-	for ; zigzag >= 0x80; zigzag >>= 7 {
-		l.tail = append(l.tail, byte(zigzag)|0x80)
-	}
-	l.tail = append(l.tail, byte(zigzag))
-}
-
-// Text adds a string.
-func (l *List) Text(b []byte) {
-	l.Int(int64(len(b)))
-	l.tail = append(l.tail, b...)
-}
-
 // End closes a record.
 func (l *List) End() {
-	if len(l.tail) >= chunkSize {
+	if len(l.Records) >= chunkSize {
 		l.flush()
 	}
 }
 
 // Seal moves all of the list out of memory.
 func (l *List) Seal() {
-	if len(l.tail) > 0 {
+	if len(l.Records) > 0 {
 		l.flush()
 	}
-	l.tail = nil
+	l.Records = nil
 }
 
 func (l *List) flush() {
-	if e, ok := l.file.write(l.tail); ok {
+	if e, ok := l.file.write(l.Records); ok {
 		l.written = append(l.written, e)
 	}
-	l.tail = l.tail[:0]
+	l.Records = l.Records[:0]
 }
 
 // Read returns a cursor at the first record. The list must not grow while it is read.
@@ -121,6 +120,7 @@ type Cursor struct {
 	chunk  []byte
 	at     int
 	buffer []byte
+	text   string // chunk again, once String needs it
 }
 
 // More reports whether a record follows.
@@ -128,7 +128,7 @@ func (c *Cursor) More() bool { return c.at < len(c.chunk) || c.load() }
 
 func (c *Cursor) load() bool {
 	l := c.list
-	c.chunk, c.at = nil, 0
+	c.chunk, c.text, c.at = nil, "", 0
 	switch {
 	case c.chunks < len(l.written):
 		e := l.written[c.chunks]
@@ -139,7 +139,7 @@ func (c *Cursor) load() bool {
 			c.chunk = c.buffer[:e.length]
 		}
 	case c.chunks == len(l.written):
-		c.chunk, c.buffer = l.tail, nil
+		c.chunk, c.buffer = l.Records, nil
 	}
 	c.chunks++
 	return len(c.chunk) > 0
@@ -157,9 +157,18 @@ func (c *Cursor) Int() int64 {
 	}
 }
 
-// Text reads a string, which lasts until More is called.
-func (c *Cursor) Text() []byte {
+// Bytes reads a text, which lasts until More is called.
+func (c *Cursor) Bytes() []byte {
 	n := int(c.Int())
 	c.at += n
 	return c.chunk[c.at-n : c.at]
+}
+
+// String reads a text. It shares memory with its neighbours, so clone one that is to be kept for long.
+func (c *Cursor) String() string {
+	if c.text == "" {
+		c.text = string(c.chunk)
+	}
+	n := len(c.Bytes())
+	return c.text[c.at-n : c.at]
 }

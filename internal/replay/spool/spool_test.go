@@ -25,7 +25,8 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 		for l, list := range lists {
 			n, text := record(l, i)
 			list.Int(n)
-			list.Text([]byte(text))
+			list.Bytes([]byte(text))
+			list.String(text)
 			list.End()
 		}
 	}
@@ -33,7 +34,7 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 	for l, list := range lists {
 		i := 0
 		for c := list.Read(); c.More(); i++ {
-			if n, text := record(l, i); c.Int() != n || string(c.Text()) != text {
+			if n, text := record(l, i); c.Int() != n || string(c.Bytes()) != text || c.String() != text {
 				t.Fatalf("list %d, record %d differs", l, i)
 			}
 		}
@@ -56,7 +57,7 @@ func TestOnlyLongListsNeedTheDisk(t *testing.T) {
 	if list.End(); f.Err() != nil {
 		t.Fatal(f.Err())
 	}
-	list.Text(make([]byte, chunkSize))
+	list.Bytes(make([]byte, chunkSize))
 	if list.End(); f.Err() == nil || !strings.Contains(f.Err().Error(), "TMPDIR") {
 		t.Errorf("got %v, want advice on TMPDIR", f.Err())
 	}
