@@ -119,9 +119,9 @@ func (p *Policy) removeByKey(ctx context.Context, kind records.Kind, rule, typed
 			invalid = misfit
 		}
 		// A reload that removes a rule or changes its key leaves records that only their own spelling finds.
-		e := p.records.Get(records.ID(kind, name, typed))
+		e := p.records.Get(p.records.ID(kind, name, typed))
 		if e == nil && misfit == nil {
-			e = p.records.Get(records.ID(kind, name, key))
+			e = p.records.Get(p.records.ID(kind, name, key))
 		}
 		var err error
 		switch {
@@ -133,7 +133,7 @@ func (p *Policy) removeByKey(ctx context.Context, kind records.Kind, rule, typed
 				err = p.Remove(ctx, e.ID)
 			}
 		case name == rule && misfit == nil: // the one named may be on its way to this node
-			err = p.Remove(ctx, records.ID(kind, name, key))
+			err = p.Remove(ctx, p.records.ID(kind, name, key))
 		}
 		if err != nil {
 			return err

@@ -27,9 +27,9 @@ func WithTimeout(d time.Duration) Option { return func(o *options) { o.timeout =
 // one prefix are one fleet: they share limits and count each other as nodes.
 func WithPrefix(prefix string) Option { return func(o *options) { o.prefix = prefix } }
 
-// WithSecret mixes a secret into the hash of every limit's key, so that whoever
-// reads Redis cannot even test a guess at an address. All nodes of a fleet need
-// the same one, and a new one starts every limit fresh.
+// WithSecret mixes a secret into the hash of every key, so that whoever reads
+// Redis cannot even test a guess at an address. All nodes of a fleet need the
+// same one. A new one starts every limit fresh, and voids bans and overrides.
 func WithSecret(secret string) Option { return func(o *options) { o.pepper = newPepper(secret) } }
 
 // WithNodes sets how many ways a limit is split while Redis fails. By default

@@ -17,6 +17,14 @@ const (
 	changesKept = 50_000
 )
 
+// RecordSecret is for overrides and bans. It is derived from [WithSecret]'s, if there is one.
+func (s *Store) RecordSecret() []byte {
+	if s.pepper == nil {
+		return nil
+	}
+	return newPepper("records" + string(s.pepper))
+}
+
 // PutRecord is for overrides and bans. It stores r, or deletes it if its value is empty.
 func (s *Store) PutRecord(ctx context.Context, r store.Record) error {
 	_, err := s.recordsJob(ctx, "put", r.ID, r.Value, millis(r.TTL), changesKept)

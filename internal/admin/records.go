@@ -122,7 +122,7 @@ func (a *API) describeOverride(o policy.Override, secrets secrets) Override {
 
 // showRecord shows the key of a record, whose id is empty if the key is known to be the right one.
 func (a *API) showRecord(kind records.Kind, rule, key, id string, secret bool) mask.Key {
-	if key == "" && id != "" && id != records.ID(kind, rule, "") {
+	if key == "" && id != "" && id != records.KeylessID(kind, rule) {
 		return a.Keys.ShowUnknown(id)
 	}
 	network, _, _ := strings.Cut(key, "/")

@@ -3,17 +3,12 @@
 package records
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"hash/maphash"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // Kind says what a record does.
@@ -46,7 +41,7 @@ type Record struct {
 // Entry is a record in a [Set]. T is whatever the set's user derives from it and wants to keep.
 type Entry[T any] struct {
 	// What a decision reads comes first, to share a cache line.
-	seal    atomic.Uint64 // the key's hash by this process's secret, once it has seen the key
+	seal    atomic.Uint64 // the key's hash by this process's seed, once it has seen the key
 	Derived atomic.Pointer[T]
 	Record
 
@@ -68,11 +63,11 @@ func (e *Entry[T]) Key() string {
 
 // isFor reports whether a key with the entry's fingerprint is the entry's own. The digest is slow,
 // so a key that passes is known from then on by a hash that nobody can make another key match.
-func (e *Entry[T]) isFor(key string) bool {
+func (e *Entry[T]) isFor(key string, s secret) bool {
 	if seal := e.seal.Load(); seal != 0 {
 		return seal == sealOf(key)
 	}
-	if e.ID != ID(e.Kind, e.Rule, key) {
+	if e.ID != s.id(e.Kind, e.Rule, key) {
 		return false
 	}
 	e.learn(key)
@@ -84,9 +79,9 @@ func (e *Entry[T]) learn(key string) {
 	e.seal.Store(sealOf(key))
 }
 
-var secret = maphash.MakeSeed()
+var sealSeed = maphash.MakeSeed()
 
-func sealOf(key string) uint64 { return max(maphash.String(secret, key), 1) }
+func sealOf(key string) uint64 { return max(maphash.String(sealSeed, key), 1) }
 
 // InForce reports whether the record applies at the time that now tells. A nil entry never does.
 func (e *Entry[T]) InForce(now func() time.Time) bool {
@@ -94,22 +89,6 @@ func (e *Entry[T]) InForce(now func() time.Time) bool {
 }
 
 func (r *Record) expired(now time.Time) bool { return !r.Expires.IsZero() && !now.Before(r.Expires) }
-
-// fingerprint is quick, the same on every node, and never 0. Keys may share one.
-func fingerprint(key string) uint32 { return max(uint32(xxhash.Sum64String(key)), 1) }
-
-const version = "v1"
-
-// ID returns the name of a record: version/kind/rule/ and then the key's fingerprint and digest.
-func ID(kind Kind, rule, key string) string {
-	digest := sha256.Sum256([]byte("tidegate record\x00" + key))
-	return fmt.Sprintf("%s/%s/%s/%08x%x", version, kind, rule, fingerprint(key), digest[:16])
-}
-
-var idForm = regexp.MustCompile(`^` + version + `/(ban|override)/([\w.:-]*)/([0-9a-f]{8})[0-9a-f]{32}$`)
-
-// IsID reports whether id has the form that [ID] gives.
-func IsID(id string) bool { return len(id) < 200 && idForm.MatchString(id) }
 
 // decode reads a stored record. It reports false for one that this version did not write.
 func decode[T any](id, value string) (*Entry[T], bool) {

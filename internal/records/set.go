@@ -23,8 +23,9 @@ const (
 
 // Set is this node's copy of the records. It is safe for concurrent use.
 type Set[T any] struct {
-	now   func() time.Time
-	store store.Records // nil if the records are this node's alone
+	now    func() time.Time
+	store  store.Records // nil if the records are this node's alone
+	secret secret
 
 	mu     sync.Mutex
 	byID   map[string]*Entry[T]
@@ -34,8 +35,15 @@ type Set[T any] struct {
 
 // NewSet returns an empty set. If shared is not nil, call [Set.Follow] too.
 func NewSet[T any](shared store.Records, now func() time.Time) *Set[T] {
-	return &Set[T]{now: now, store: shared, byID: map[string]*Entry[T]{}, scopes: map[string]*Scope[T]{}}
+	s := &Set[T]{now: now, store: shared, byID: map[string]*Entry[T]{}, scopes: map[string]*Scope[T]{}}
+	if shared != nil {
+		s.secret = shared.RecordSecret()
+	}
+	return s
 }
+
+// ID returns the name of a key's record.
+func (s *Set[T]) ID(kind Kind, rule, key string) string { return s.secret.id(kind, rule, key) }
 
 // Scope returns the records of a rule, now and from now on. With "" it returns those for every rule.
 func (s *Set[T]) Scope(rule string) *Scope[T] {
@@ -46,7 +54,7 @@ func (s *Set[T]) Scope(rule string) *Scope[T] {
 
 func (s *Set[T]) scope(rule string) *Scope[T] {
 	if s.scopes[rule] == nil {
-		s.scopes[rule] = new(Scope[T])
+		s.scopes[rule] = &Scope[T]{secret: s.secret}
 	}
 	return s.scopes[rule]
 }
@@ -90,15 +98,15 @@ func (s *Set[T]) List(kind Kind) (entries []*Entry[T]) {
 	return entries
 }
 
-func newEntry[T any](key string, r Record) *Entry[T] {
-	e := &Entry[T]{Record: r, ID: ID(r.Kind, r.Rule, key), fingerprint: fingerprint(key)}
+func (s *Set[T]) newEntry(key string, r Record) *Entry[T] {
+	e := &Entry[T]{Record: r, ID: s.ID(r.Kind, r.Rule, key), fingerprint: s.secret.fingerprint(key)}
 	e.learn(key)
 	return e
 }
 
 // Put sets a record on every node or, if the store fails, returns its error.
 func (s *Set[T]) Put(ctx context.Context, key string, r Record) error {
-	e := newEntry[T](key, r)
+	e := s.newEntry(key, r)
 	if err := s.share(ctx, e); err != nil {
 		return err
 	}
@@ -112,7 +120,7 @@ func (s *Set[T]) Put(ctx context.Context, key string, r Record) error {
 // the set is full. The record holds on this node at once, and stays if the store fails. Impose
 // returns the record that now stands, if any.
 func (s *Set[T]) Impose(ctx context.Context, key string, old *Entry[T], r Record) *Entry[T] {
-	e := newEntry[T](key, r)
+	e := s.newEntry(key, r)
 	e.unshared = true
 	s.mu.Lock()
 	if current := s.byID[e.ID]; current != nil && current != old || current == nil && !s.hasRoom(e) {

@@ -15,9 +15,12 @@ import (
 // outbox is a store that notes what it is sent.
 type outbox struct {
 	store.Records
-	sent []store.Record
-	err  error
+	sent   []store.Record
+	err    error
+	secret []byte
 }
+
+func (o *outbox) RecordSecret() []byte { return o.secret }
 
 func (o *outbox) PutRecord(_ context.Context, r store.Record) error {
 	if o.err == nil {
@@ -57,7 +60,7 @@ func TestTheStoredFormHidesTheKeyAndIsFixed(t *testing.T) {
 	}
 
 	other := NewSet[int](out, clock)
-	other.apply(store.RecordUpdate{Records: []store.Record{want, {ID: "v2/ban/x", Value: "?"}, {ID: ID(Ban, "", "b"), Value: "{"}}})
+	other.apply(store.RecordUpdate{Records: []store.Record{want, {ID: "v2/ban/x", Value: "?"}, {ID: secret(nil).id(Ban, "", "b"), Value: "{"}}})
 	before := other.List(Ban)[0].Key()
 	if got := notes(other, "login", "ann@example.com") + notes(other, "other", "ann@example.com"); got != "n" {
 		t.Errorf("found %q", got)
@@ -71,10 +74,10 @@ func TestKeysThatShareAFingerprintStayApart(t *testing.T) {
 	seen, a, b := map[uint32]string{}, "", ""
 	for i := 0; a == ""; i++ {
 		b = fmt.Sprint(i)
-		a, seen[fingerprint(b)] = seen[fingerprint(b)], b
+		a, seen[secret(nil).fingerprint(b)] = seen[secret(nil).fingerprint(b)], b
 	}
 	s := NewSet[int](nil, time.Now)
-	s.apply(store.RecordUpdate{Records: []store.Record{{ID: ID(Ban, "r", a), Value: `{"note":"a"}`}}})
+	s.apply(store.RecordUpdate{Records: []store.Record{{ID: secret(nil).id(Ban, "r", a), Value: `{"note":"a"}`}}})
 	if got := notes(s, "r", b) + notes(s, "r", a) + notes(s, "r", b); got != "a" {
 		t.Errorf("found %q", got)
 	}
@@ -118,5 +121,23 @@ func TestReadersMissNothingWhileRecordsComeAndGo(t *testing.T) {
 	reader.Wait()
 	if records, slots := len(s.byID), len(s.Scope("").table.Load().entries); records > 125 || slots > 1024 {
 		t.Errorf("%d records in %d slots: expired ones pile up", records, slots)
+	}
+}
+
+func TestASecretKeepsGuessesFromMatching(t *testing.T) {
+	const key = "203.0.113.9"
+	out := &outbox{secret: []byte(strings.Repeat("s", 32))}
+	writer := NewSet[int](out, time.Now)
+	put(t, writer, key, Record{Kind: Ban, Rule: "r", Note: "banned"})
+	put(t, writer, "", Record{Kind: Ban, Rule: "r"})
+	if out.sent[0].ID != "v1/ban/r/9c812283079bcbf35db97a5d7136b37854266626" || out.sent[1].ID != KeylessID(Ban, "r") {
+		t.Errorf("sent %+v", out.sent)
+	}
+	for guess, want := range map[string]string{"s": "banned", "t": "", "": ""} {
+		reader := NewSet[int](&outbox{secret: []byte(strings.Repeat(guess, 32))}, time.Now)
+		reader.apply(store.RecordUpdate{Records: out.sent})
+		if got := notes(reader, "r", key); got != want {
+			t.Errorf("with the secret %q: found %q, want %q", guess, got, want)
+		}
 	}
 }

@@ -8,9 +8,10 @@ import (
 
 // Scope holds the records of one rule, or those for every rule.
 type Scope[T any] struct {
-	table atomic.Pointer[table[T]] // nil while there are no records
-	bans  atomic.Int64
-	count int
+	table  atomic.Pointer[table[T]] // nil while there are no records
+	bans   atomic.Int64
+	count  int
+	secret secret
 }
 
 // Empty reports whether the scope has no records.
@@ -25,11 +26,11 @@ func (s *Scope[T]) Find(key string) (ban, override *Entry[T]) {
 	if t == nil {
 		return nil, nil
 	}
-	hash := fingerprint(key)
+	hash := s.secret.fingerprint(key)
 	if word, mask := t.mark(hash); word.Load()&mask == mask {
 		t.with(hash, func(e *Entry[T]) {
 			switch {
-			case !e.isFor(key):
+			case !e.isFor(key, s.secret):
 			case e.Kind == Ban:
 				ban = e
 			default:

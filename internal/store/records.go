@@ -11,6 +11,10 @@ import (
 // The store keeps IDs and values as they are given. Their writer hashes whatever is secret and
 // versions the format.
 type Records interface {
+	// RecordSecret returns what the fleet's writers mix into their hashes: 32 bytes that the
+	// store's server never sees, or none.
+	RecordSecret() []byte
+
 	// PutRecord stores r in place of any record with the same ID, or deletes that record if
 	// r.Value is empty. It returns within the store's timeout.
 	PutRecord(ctx context.Context, r Record) error

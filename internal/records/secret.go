@@ -1,0 +1,50 @@
+package records
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// A secret is mixed into the hashes of a fleet's keys. It is empty, or of one length.
+type secret []byte
+
+// covers leaves out the empty key, which names nobody and which every node has to recognise.
+func (s secret) covers(key string) bool { return len(s) > 0 && key != "" }
+
+func (s secret) digest(key string) [sha256.Size]byte {
+	text := append(make([]byte, 0, 128), "tidegate record\x00"...)
+	if s.covers(key) {
+		text = append(text, s...)
+	}
+	return sha256.Sum256(append(text, key...))
+}
+
+// fingerprint is the same on every node, and never 0. Keys may share one. The quick hash would
+// give away an IPv4 address, and with two known keys its seed, so a secret needs the slow one.
+func (s secret) fingerprint(key string) uint32 {
+	if s.covers(key) {
+		digest := s.digest(key)
+		return max(binary.BigEndian.Uint32(digest[16:]), 1)
+	}
+	return max(uint32(xxhash.Sum64String(key)), 1)
+}
+
+const version = "v1"
+
+// id returns the name of a record: version/kind/rule/ and then the key's fingerprint and digest.
+func (s secret) id(kind Kind, rule, key string) string {
+	digest := s.digest(key)
+	return fmt.Sprintf("%s/%s/%s/%08x%x", version, kind, rule, s.fingerprint(key), digest[:16])
+}
+
+// KeylessID returns the name of the record for the empty key, which is the same in every fleet.
+func KeylessID(kind Kind, rule string) string { return secret(nil).id(kind, rule, "") }
+
+var idForm = regexp.MustCompile(`^` + version + `/(ban|override)/([\w.:-]*)/([0-9a-f]{8})[0-9a-f]{32}$`)
+
+// IsID reports whether id has the form that [Set.ID] gives.
+func IsID(id string) bool { return len(id) < 200 && idForm.MatchString(id) }
