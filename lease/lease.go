@@ -26,7 +26,10 @@ import (
 
 // Store is a [tidegate.Store] that leases from another. One serves any number
 // of limiters, and is safe for concurrent use.
-type Store struct{ node *leasing.Node }
+type Store struct {
+	node   *leasing.Node
+	shared tidegate.Store
+}
 
 // New returns a store that leases from shared. There is nothing to tune.
 func New(shared tidegate.Store) (*Store, error) {
@@ -36,8 +39,11 @@ func New(shared tidegate.Store) (*Store, error) {
 	case *Store:
 		return nil, errors.New("lease: the store is leased already")
 	}
-	return &Store{leasing.NewNode(shared, leasing.Process{Started: time.Now()})}, nil
+	return &Store{leasing.NewNode(shared, leasing.Process{Started: time.Now()}), shared}, nil
 }
+
+// Shared returns the store that s leases from.
+func (s *Store) Shared() tidegate.Store { return s.shared }
 
 // Close gives unused quota back to the shared store, so call it before closing
 // that. Later decisions go to the shared store one by one.

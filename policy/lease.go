@@ -7,6 +7,9 @@ import (
 
 // storeFor returns where a rule's counts are kept. With no shared store there is nothing to lease.
 func (p *Policy) storeFor(r *Rule) (_ tidegate.Store, err error) {
+	if p.leaseAll != nil {
+		return p.leaseAll, nil
+	}
 	if !r.spec.Lease || p.store == nil {
 		return p.store, nil
 	}

@@ -47,6 +47,7 @@ type Option func(*options)
 
 type options struct {
 	store    tidegate.Store
+	leaseAll *lease.Store // the caller's, to close too
 	clock    func() time.Time
 	observer func(*Decision)
 	shadow   bool
@@ -54,9 +55,16 @@ type options struct {
 	proxies  []netip.Prefix
 }
 
-// WithStore keeps counts, bans and overrides in s, where other nodes share them. Give it the
-// shared store itself: each rule says whether it is leased.
-func WithStore(s tidegate.Store) Option { return func(o *options) { o.store = s } }
+// WithStore keeps counts, bans and overrides in s, where other nodes share them. Each rule
+// says whether it is leased, unless s is a [lease.Store], which leases every rule's counts.
+func WithStore(s tidegate.Store) Option {
+	return func(o *options) {
+		o.store = s
+		if o.leaseAll, _ = s.(*lease.Store); o.leaseAll != nil {
+			o.store = o.leaseAll.Shared()
+		}
+	}
+}
 
 // WithClock replaces the real clock, for simulations that use [Policy.Book]. Breakers go
 // by the real clock, so with this option there are none.

@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tidegate/tidegate/internal/redistest"
+	"github.com/tidegate/tidegate/lease"
 	"github.com/tidegate/tidegate/policy"
 	"github.com/tidegate/tidegate/redisstore"
 )
@@ -81,4 +83,19 @@ func testFleet(t *testing.T, start func() gate) {
 	equal(t, "after a release", third.Outcome, policy.Allowed)
 	second.Done(policy.Result{})
 	third.Done(policy.Result{})
+}
+
+func TestALeasedStoreWithASecretSharesBans(t *testing.T) {
+	server := redistest.Start(t)
+	start := func(secret string) gate {
+		s, err := redisstore.New(server.Client(), redisstore.WithSecret(secret), redisstore.WithTimeout(5*time.Second))
+		must(t, err)
+		leased, err := lease.New(s)
+		must(t, err)
+		t.Cleanup(func() { must(t, errors.Join(leased.Close(), s.Close())) })
+		return load(t, "rules: [{name: r, key: [user], limit: 9/s, lease: true, fleet_concurrency: 5}]", policy.WithStore(leased))
+	}
+	must(t, start("pepper").Ban(t.Context(), policy.Ban{Rule: "r", Key: "ann", Until: time.Now().Add(time.Hour)}))
+	equal(t, "on another node", start("pepper").decide(with("user=ann")).Outcome, policy.Banned)
+	equal(t, "without the secret", start("").decide(with("user=ann")).Outcome, policy.Allowed)
 }
