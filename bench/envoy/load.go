@@ -22,17 +22,17 @@ const (
 type server struct {
 	protocol
 	stop     func() time.Duration
-	lab      *lab
+	rig      *rig
 	conn     *grpc.ClientConn
 	requests []*emptypb.Empty // which carry any message as unknown fields
 	calls    atomic.Int64
 	failure  atomic.Pointer[error]
 }
 
-func (l *lab) connect(addr string, p protocol, stop func() time.Duration) *server {
+func (r *rig) connect(addr string, p protocol, stop func() time.Duration) *server {
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	l.check(err)
-	s := &server{protocol: p, stop: stop, lab: l, conn: conn}
+	r.Check(err)
+	s := &server{protocol: p, stop: stop, rig: r, conn: conn}
 	encoded := func(key string) *emptypb.Empty {
 		request := new(emptypb.Empty)
 		request.ProtoReflect().SetUnknown(p.request(key))
@@ -43,7 +43,7 @@ func (l *lab) connect(addr string, p protocol, stop func() time.Duration) *serve
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
-	l.check(conn.Invoke(ctx, p.method, encoded("192.0.2.1"), new(emptypb.Empty), grpc.WaitForReady(true)))
+	r.Check(conn.Invoke(ctx, p.method, encoded("192.0.2.1"), new(emptypb.Empty), grpc.WaitForReady(true)))
 	return s
 }
 
@@ -103,10 +103,10 @@ func (s *server) audit() {
 		answer := s.call()
 		want := uint64((s.calls.Load()-1)/keys + 1)
 		if err := s.failure.Load(); err != nil {
-			s.lab.Fatalf("a call failed: %v", *err)
+			s.rig.Fatalf("a call failed: %v", *err)
 		}
 		if s.remaining != nil && quota-s.remaining(answer) != want {
-			s.lab.Fatalf("%s counted %d calls of a key, not %d", s.conn.Target(), quota-s.remaining(answer), want)
+			s.rig.Fatalf("%s counted %d calls of a key, not %d", s.conn.Target(), quota-s.remaining(answer), want)
 		}
 	}
 }

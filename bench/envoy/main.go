@@ -25,7 +25,7 @@ var (
 type contender struct {
 	name   string
 	target string
-	start  func(*lab) *server
+	start  func(*rig) *server
 
 	*server
 	rates, shares []float64
@@ -34,18 +34,18 @@ type contender struct {
 
 func contenders() []*contender {
 	all := []*contender{
-		{name: "empty handler", start: func(l *lab) *server { return l.startEmpty(false) }},
-		{name: "empty handler, Tidegate's settings", start: func(l *lab) *server { return l.startEmpty(true) }},
-		{name: "Tidegate, Envoy files, memory", target: "90%", start: func(l *lab) *server { return l.startTidegate(envoyFiles, false) }},
-		{name: "Tidegate, rules file, memory", target: "90%", start: func(l *lab) *server { return l.startTidegate(rulesFile, false) }},
-		{name: "Tidegate, Envoy files, Redis", target: "70%", start: func(l *lab) *server { return l.startTidegate(envoyFiles, true) }},
-		{name: "Tidegate, rules file, Redis", target: "70%", start: func(l *lab) *server { return l.startTidegate(rulesFile, true) }},
+		{name: "empty handler", start: func(r *rig) *server { return r.startEmpty(false) }},
+		{name: "empty handler, Tidegate's settings", start: func(r *rig) *server { return r.startEmpty(true) }},
+		{name: "Tidegate, Envoy files, memory", target: "90%", start: func(r *rig) *server { return r.startTidegate(envoyFiles, false) }},
+		{name: "Tidegate, rules file, memory", target: "90%", start: func(r *rig) *server { return r.startTidegate(rulesFile, false) }},
+		{name: "Tidegate, Envoy files, Redis", target: "70%", start: func(r *rig) *server { return r.startTidegate(envoyFiles, true) }},
+		{name: "Tidegate, rules file, Redis", target: "70%", start: func(r *rig) *server { return r.startTidegate(rulesFile, true) }},
 	}
 	if *gubernator != "" {
-		all = append(all, &contender{name: "Gubernator, memory", start: (*lab).startGubernator})
+		all = append(all, &contender{name: "Gubernator, memory", start: (*rig).startGubernator})
 	}
 	if *ratelimit != "" {
-		all = append(all, &contender{name: "envoyproxy/ratelimit, Redis", start: (*lab).startRatelimit})
+		all = append(all, &contender{name: "envoyproxy/ratelimit, Redis", start: (*rig).startRatelimit})
 	}
 	return append(all[:1], slices.DeleteFunc(all[1:], func(c *contender) bool { return !strings.Contains(c.name, *only) })...)
 }
@@ -55,10 +55,11 @@ func main() {
 		serveEmpty(*empty, *tuned)
 		return
 	}
-	l, all := newLab(), contenders()
-	defer l.close()
+	r, all := new(rig), contenders()
+	defer r.Close()
+	*binary = r.Tidegate(*binary)
 	for _, c := range all {
-		c.server = c.start(l)
+		c.server = c.start(r)
 		c.flood(*span / 2)
 	}
 	// Taking turns, and comparing within a round, evens out whatever else the machine is doing.

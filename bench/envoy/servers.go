@@ -27,41 +27,41 @@ var (
 	rulesFile = configuration{"--config", "rules.yaml", "rules: [{name: clients, key: ip, limit: %d/year, algorithm: fixed-window}]"}
 )
 
-func (l *lab) configure(c configuration) string { return l.write(c.file, fmt.Sprintf(c.text, quota)) }
+func (r *rig) configure(c configuration) string { return r.Write(c.file, fmt.Sprintf(c.text, quota)) }
 
-func (l *lab) startTidegate(c configuration, onRedis bool) *server {
-	addr := l.freeAddr()
-	args := []string{"serve", c.flag, l.configure(c), "--listen", "127.0.0.1:0", "--grpc-listen", addr, "--log-level", "warn"}
+func (r *rig) startTidegate(c configuration, onRedis bool) *server {
+	addr := r.freeAddr()
+	args := []string{"serve", c.flag, r.configure(c), "--listen", "127.0.0.1:0", "--grpc-listen", addr, "--log-level", "warn"}
 	if onRedis {
-		args = append(args, "--store", redistest.Start(l).URL())
+		args = append(args, "--store", redistest.Start(r).URL())
 	}
-	return l.connect(addr, envoyProtocol, l.run(nil, *binary, args...))
+	return r.connect(addr, envoyProtocol, r.run(nil, *binary, args...))
 }
 
-func (l *lab) startRatelimit() *server {
-	port := l.freePort()
-	return l.connect("127.0.0.1:"+port, envoyProtocol, l.run([]string{
+func (r *rig) startRatelimit() *server {
+	port := r.freePort()
+	return r.connect("127.0.0.1:"+port, envoyProtocol, r.run([]string{
 		"HOST=127.0.0.1", "GRPC_HOST=127.0.0.1", "DEBUG_HOST=127.0.0.1",
-		"PORT=" + l.freePort(), "GRPC_PORT=" + port, "DEBUG_PORT=" + l.freePort(),
-		"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + redistest.Start(l).Addr,
-		"RUNTIME_ROOT=" + filepath.Dir(filepath.Dir(l.configure(envoyFiles))), "RUNTIME_WATCH_ROOT=false",
+		"PORT=" + r.freePort(), "GRPC_PORT=" + port, "DEBUG_PORT=" + r.freePort(),
+		"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + redistest.Start(r).Addr,
+		"RUNTIME_ROOT=" + filepath.Dir(filepath.Dir(r.configure(envoyFiles))), "RUNTIME_WATCH_ROOT=false",
 		"USE_STATSD=false", "DISABLE_STATS=true", "LOG_LEVEL=error",
 	}, *ratelimit))
 }
 
-func (l *lab) startGubernator() *server {
-	addr, gossip := l.freeAddr(), l.freeAddr()
-	return l.connect(addr, gubernatorProtocol, l.run([]string{
-		"GUBER_GRPC_ADDRESS=" + addr, "GUBER_HTTP_ADDRESS=" + l.freeAddr(),
+func (r *rig) startGubernator() *server {
+	addr, gossip := r.freeAddr(), r.freeAddr()
+	return r.connect(addr, gubernatorProtocol, r.run([]string{
+		"GUBER_GRPC_ADDRESS=" + addr, "GUBER_HTTP_ADDRESS=" + r.freeAddr(),
 		"GUBER_MEMBERLIST_ADDRESS=" + gossip, "GUBER_MEMBERLIST_BIND_ADDRESS=" + gossip, "GUBER_MEMBERLIST_KNOWN_NODES=" + gossip,
 		"GUBER_LOG_LEVEL=error", "OTEL_TRACES_EXPORTER=none", "OTEL_TRACES_SAMPLER=always_off",
 	}, *gubernator))
 }
 
-func (l *lab) startEmpty(tuned bool) *server {
-	addr, uncounted := l.freeAddr(), envoyProtocol
+func (r *rig) startEmpty(tuned bool) *server {
+	addr, uncounted := r.freeAddr(), envoyProtocol
 	uncounted.remaining = nil
-	return l.connect(addr, uncounted, l.run(nil, os.Args[0], "-empty", addr, fmt.Sprint("-tuned=", tuned)))
+	return r.connect(addr, uncounted, r.run(nil, os.Args[0], "-empty", addr, fmt.Sprint("-tuned=", tuned)))
 }
 
 type emptyHandler struct{}

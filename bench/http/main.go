@@ -35,22 +35,20 @@ func run() error {
 			return err
 		}
 	}
-	lab, err := newLab()
-	if err != nil {
-		return err
-	}
-	defer lab.close()
+	r := new(rig)
+	defer r.Close()
+	*binary = r.Tidegate(*binary)
 	if *only == "ops" {
-		return lab.compareObserved()
+		return r.compareObserved()
 	}
 	fmt.Println("\n| Scenario | Baseline, req/s | Tidegate, req/s | Ratio | Target |\n|---|---|---|---|---|")
 	if *only != "proxy" {
-		if err := lab.compareCheck(); err != nil {
+		if err := r.compareCheck(); err != nil {
 			return err
 		}
 	}
 	if *only != "check" {
-		return lab.compareProxy()
+		return r.compareProxy()
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 // compareObserved races a node that tells nobody of its decisions against one with metrics, the
 // sketch and the refusal log. Refusing 10,000 clients in turn is the sketch's worst case.
-func (l *lab) compareObserved() error {
+func (r *rig) compareObserved() error {
 	const (
 		target   = 0.9
 		refusing = `
@@ -25,7 +25,7 @@ rules:
 		{"one rule, refusing", "rules: [{name: per-client, key: [ip], limit: 0/hour}]", http.StatusTooManyRequests},
 		{"three rules, all refusing", refusing, http.StatusTooManyRequests},
 	} {
-		rates, ratios, err := l.raceObserved(s)
+		rates, ratios, err := r.raceObserved(s)
 		if err != nil {
 			return err
 		}
@@ -37,10 +37,10 @@ rules:
 	return missed
 }
 
-func (l *lab) raceObserved(s scenario) (rates, ratios []float64, err error) {
+func (r *rig) raceObserved(s scenario) (rates, ratios []float64, err error) {
 	var loads [2]*load
 	for i, flag := range []string{"--refusal-log=off", "--admin-listen=" + anyPort} {
-		addr, err := l.startTidegate(s.rules, "serve", flag)
+		addr, err := r.startTidegate(s.rules, "serve", flag)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
+
+	"github.com/tidegate/tidegate/bench/internal/lab"
 )
 
 const (
@@ -24,42 +25,20 @@ rules:
   - {name: orders, match: {path: /orders/**}, key: [header.X-Api-Key], %s}
 `
 
-// lab runs servers on loopback.
-type lab struct {
-	dir       string
-	processes []*exec.Cmd
-}
-
-func newLab() (*lab, error) {
-	dir, err := os.MkdirTemp("", "tidegate-bench")
-	if err != nil || *binary != "" {
-		return &lab{dir: dir}, err
-	}
-	*binary = filepath.Join(dir, "tidegate.exe")
-	build := exec.Command("go", "build", "-C", "..", "-o", *binary, "./cmd/tidegate")
-	build.Stderr = os.Stderr
-	return &lab{dir: dir}, build.Run()
-}
-
-func (l *lab) close() {
-	for _, p := range l.processes {
-		_ = p.Process.Kill()
-		_ = p.Wait()
-	}
-	os.RemoveAll(l.dir)
+// rig runs servers on loopback.
+type rig struct {
+	lab.Lab
+	files int
 }
 
 // start returns the first address that a server logs.
-func (l *lab) start(program string, args ...string) (string, error) {
+func (r *rig) start(program string, args ...string) (string, error) {
 	cmd := exec.Command(program, args...)
 	log, err := cmd.StderrPipe()
 	if err != nil {
 		return "", err
 	}
-	if err := cmd.Start(); err != nil {
-		return "", err
-	}
-	l.processes = append(l.processes, cmd)
+	r.Start(cmd)
 	lines, last := bufio.NewScanner(log), ""
 	for lines.Scan() {
 		last = lines.Text()
@@ -71,12 +50,10 @@ func (l *lab) start(program string, args ...string) (string, error) {
 	return "", fmt.Errorf("%s did not start: %s", program, last)
 }
 
-func (l *lab) startTidegate(rules string, args ...string) (string, error) {
-	file := filepath.Join(l.dir, fmt.Sprintf("%d.yaml", len(l.processes)))
-	if err := os.WriteFile(file, []byte(rules), 0o600); err != nil {
-		return "", err
-	}
-	return l.start(*binary, append(args, "--config", file, "--listen", anyPort)...)
+func (r *rig) startTidegate(rules string, args ...string) (string, error) {
+	r.files++
+	file := r.Write(fmt.Sprintf("%d.yaml", r.files), rules)
+	return r.start(*binary, append(args, "--config", file, "--listen", anyPort)...)
 }
 
 // scenario is one line of the table.
@@ -94,24 +71,24 @@ func checkRequests() [][]byte {
 	return requests
 }
 
-func (l *lab) compareCheck() error {
-	baseline, err := l.start(os.Args[0], "-role", "empty")
+func (r *rig) compareCheck() error {
+	baseline, err := r.start(os.Args[0], "-role", "empty")
 	if err != nil {
 		return err
 	}
-	return l.compare(baseline, checkRequests(), 75, []string{"serve"},
+	return r.compare(baseline, checkRequests(), 75, []string{"serve"},
 		scenario{"/v1/check, one rule", fmt.Sprintf("rules: [{name: per-client, key: [ip], limit: %d/hour}]", plenty), http.StatusOK},
 		scenario{"/v1/check, one rule, refusing", "rules: [{name: per-client, key: [ip], limit: 0/hour}]", http.StatusTooManyRequests},
 		scenario{"/v1/check, three rules", fmt.Sprintf(threeRules, plenty, "limit: 1000000/min"), http.StatusOK},
 	)
 }
 
-func (l *lab) compareProxy() error {
-	upstream, err := l.start(os.Args[0], "-role", "upstream")
+func (r *rig) compareProxy() error {
+	upstream, err := r.start(os.Args[0], "-role", "upstream")
 	if err != nil {
 		return err
 	}
-	baseline, err := l.start(os.Args[0], "-role", "proxy", upstream)
+	baseline, err := r.start(os.Args[0], "-role", "proxy", upstream)
 	if err != nil {
 		return err
 	}
@@ -119,20 +96,20 @@ func (l *lab) compareProxy() error {
 	for i := range requests {
 		requests[i] = fmt.Appendf(nil, "GET /orders/%d HTTP/1.1\r\nHost: localhost\r\nUser-Agent: bench\r\nAccept: */*\r\nX-Api-Key: key-%[1]d\r\n\r\n", i)
 	}
-	return l.compare(baseline, requests, 90, []string{"proxy", "--upstream", upstream},
+	return r.compare(baseline, requests, 90, []string{"proxy", "--upstream", upstream},
 		scenario{"proxy, three rate limits", fmt.Sprintf(threeRules, plenty, "limit: 1000000/min"), http.StatusOK},
 		scenario{"proxy, two rate limits, and concurrency with a breaker", fmt.Sprintf(threeRules, plenty, "concurrency: 100, breaker: true"), http.StatusOK},
 	)
 }
 
-func (l *lab) compare(baseline string, requests [][]byte, target int, command []string, scenarios ...scenario) error {
+func (r *rig) compare(baseline string, requests [][]byte, target int, command []string, scenarios ...scenario) error {
 	base, err := connect(baseline, requests, http.StatusOK)
 	if err != nil {
 		return err
 	}
 	trials := []trial{base.round}
 	for _, s := range scenarios {
-		addr, err := l.startTidegate(s.rules, command...)
+		addr, err := r.startTidegate(s.rules, command...)
 		if err != nil {
 			return err
 		}

@@ -7,9 +7,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/bench/internal/lab"
 	"github.com/tidegate/tidegate/internal/redistest"
 	"github.com/tidegate/tidegate/lease"
 	"github.com/tidegate/tidegate/redisstore"
@@ -36,11 +36,7 @@ func main() {
 
 func runPart(run func(*bench)) {
 	b := new(bench)
-	defer func() {
-		for _, f := range slices.Backward(b.cleanups) {
-			f()
-		}
-	}()
+	defer b.Close()
 	run(b)
 	fmt.Println()
 }
@@ -57,12 +53,8 @@ func against(met bool, format string, args ...any) string {
 	return figure
 }
 
-// bench is the [redistest.T] of one part.
-type bench struct{ cleanups []func() }
-
-func (*bench) Helper()                           {}
-func (*bench) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-func (b *bench) Cleanup(f func())                { b.cleanups = append(b.cleanups, f) }
+// bench holds the servers and stores of one part.
+type bench struct{ lab.Lab }
 
 // connect returns a store with connections of its own, as one node has.
 func (b *bench) connect(server *redistest.Server) tidegate.Store {

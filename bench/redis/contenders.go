@@ -11,6 +11,7 @@ import (
 	ulule "github.com/ulule/limiter/v3/drivers/store/redis"
 
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/bench/internal/lab"
 	"github.com/tidegate/tidegate/redisstore"
 )
 
@@ -20,7 +21,7 @@ type decider func(ctx context.Context, keys []string) (allowed bool, err error)
 // contender makes a decider for a number of limits alike.
 type contender struct {
 	name string
-	make func(l *lab, client redis.UniversalClient, limit tidegate.Limit, limits int) decider
+	make func(l *lab.Lab, client redis.UniversalClient, limit tidegate.Limit, limits int) decider
 }
 
 var (
@@ -28,14 +29,14 @@ var (
 	rivals = []contender{{"redis_rate", newRedisRate}, {"ulule", newUlule}}
 )
 
-func newTidegate(l *lab, client redis.UniversalClient, limit tidegate.Limit, limits int) decider {
+func newTidegate(l *lab.Lab, client redis.UniversalClient, limit tidegate.Limit, limits int) decider {
 	store, err := redisstore.New(client, redisstore.WithTimeout(patience))
-	l.check(err)
+	l.Check(err)
 	l.Cleanup(func() { _ = store.Close() })
 	limiters := make([]*tidegate.Limiter, limits)
 	for i := range limiters {
 		limiters[i], err = tidegate.New(limit, tidegate.WithName(fmt.Sprint("limit-", i)), tidegate.WithStore(store))
-		l.check(err)
+		l.Check(err)
 	}
 	return func(ctx context.Context, keys []string) (bool, error) {
 		if limits == 1 {
@@ -57,7 +58,7 @@ func outcome(d tidegate.Decision, err error) (bool, error) {
 	return d.Allowed, err
 }
 
-func newRedisRate(_ *lab, client redis.UniversalClient, limit tidegate.Limit, _ int) decider {
+func newRedisRate(_ *lab.Lab, client redis.UniversalClient, limit tidegate.Limit, _ int) decider {
 	lim, rate := redis_rate.NewLimiter(client), redis_rate.Limit{Rate: int(limit.Count), Burst: int(limit.Count), Period: limit.Per}
 	return inTurn(func(ctx context.Context, key string) (bool, error) {
 		result, err := lim.Allow(ctx, key, rate)
@@ -65,9 +66,9 @@ func newRedisRate(_ *lab, client redis.UniversalClient, limit tidegate.Limit, _ 
 	})
 }
 
-func newUlule(l *lab, client redis.UniversalClient, limit tidegate.Limit, _ int) decider {
+func newUlule(l *lab.Lab, client redis.UniversalClient, limit tidegate.Limit, _ int) decider {
 	store, err := ulule.NewStore(client)
-	l.check(err)
+	l.Check(err)
 	lim := limiter.New(store, limiter.Rate{Limit: limit.Count, Period: limit.Per})
 	return inTurn(func(ctx context.Context, key string) (bool, error) {
 		result, err := lim.Get(ctx, key)

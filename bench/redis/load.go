@@ -14,30 +14,12 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/bench/internal/lab"
 	"github.com/tidegate/tidegate/internal/redistest"
 )
 
 // patience keeps a busy machine from turning a slow decision into a degraded one.
 const patience = 5 * time.Second
-
-// lab owns what one measurement starts. It stands in for a test.
-type lab struct{ cleanups []func() }
-
-func (*lab) Helper()                           {}
-func (*lab) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-func (l *lab) Cleanup(cleanup func())          { l.cleanups = append(l.cleanups, cleanup) }
-
-func (l *lab) check(err error) {
-	if err != nil {
-		l.Fatalf("%v", err)
-	}
-}
-
-func (l *lab) close() {
-	for _, cleanup := range slices.Backward(l.cleanups) {
-		cleanup()
-	}
-}
 
 // servers is one Redis or a Cluster.
 type servers struct {
@@ -56,7 +38,7 @@ func (s servers) sum(fields ...string) (total float64) {
 	return total
 }
 
-func (s servers) connect(l *lab) redis.UniversalClient {
+func (s servers) connect(l *lab.Lab) redis.UniversalClient {
 	client := s.client()
 	l.Cleanup(func() { _ = client.Close() })
 	return client
@@ -85,8 +67,8 @@ type result struct {
 }
 
 func (w workload) run(c contender, on servers, length time.Duration) result {
-	l := new(lab)
-	defer l.close()
+	l := new(lab.Lab)
+	defer l.Close()
 	on.flush()
 	decide := c.make(l, on.connect(l), w.limit, len(w.keys))
 	w.drive(l, decide, length/4) // opens connections and loads scripts
@@ -108,7 +90,7 @@ var keyNames = sync.OnceValue(func() (names [3][]string) {
 })
 
 // drive times one decision in eight.
-func (w workload) drive(l *lab, decide decider, length time.Duration) (decisions float64, latencies []time.Duration) {
+func (w workload) drive(l *lab.Lab, decide decider, length time.Duration) (decisions float64, latencies []time.Duration) {
 	var callers sync.WaitGroup
 	var mu sync.Mutex
 	var stop atomic.Bool
@@ -161,14 +143,14 @@ func byRate(x, y result) int { return cmp.Compare(x.rate, y.rate) }
 
 // bytesPerKey returns how much Redis grows for each key that has made one request.
 func bytesPerKey(c contender, on servers, algorithm tidegate.Algorithm) float64 {
-	l := new(lab)
-	defer l.close()
+	l := new(lab.Lab)
+	defer l.Close()
 	on.flush()
 	decide := c.make(l, on.connect(l), tidegate.Limit{Count: 10, Per: 24 * time.Hour, Algorithm: algorithm}, 1)
 	names := keyNames()[0]
 	for _, name := range names {
 		_, err := decide(context.Background(), []string{name})
-		l.check(err)
+		l.Check(err)
 	}
 	full := on.sum("used_memory") - on.sum("mem_clients_normal")
 	on.flush()

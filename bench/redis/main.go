@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/bench/internal/lab"
 	"github.com/tidegate/tidegate/internal/algo"
 	"github.com/tidegate/tidegate/internal/redistest"
 )
@@ -48,12 +49,12 @@ var comparisons = []struct {
 
 func main() {
 	flag.Parse()
-	l := new(lab)
-	defer l.close()
+	l := new(lab.Lab)
+	defer l.Close()
 	if *profile != "" {
 		file, err := os.Create(*profile)
-		l.check(err)
-		l.check(pprof.StartCPUProfile(file))
+		l.Check(err)
+		l.Check(pprof.StartCPUProfile(file))
 		defer pprof.StopCPUProfile()
 	}
 	server := redistest.Start(l)

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/tidegate/tidegate/bench/internal/lab"
+)
+
+// rig starts the servers of one run.
+type rig struct{ lab.Lab }
+
+func (r *rig) freePort() string {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	r.Check(err)
+	defer socket.Close()
+	_, port, _ := net.SplitHostPort(socket.Addr().String())
+	return port
+}
+
+func (r *rig) freeAddr() string { return "127.0.0.1:" + r.freePort() }
+
+// run starts a program with no variables but env. The function that it returns ends the process,
+// and says how much CPU it used.
+func (r *rig) run(env []string, program string, args ...string) (stop func() time.Duration) {
+	cmd := exec.Command(program, args...)
+	cmd.Env, cmd.Stderr = append([]string{}, env...), os.Stderr
+	return r.Start(cmd)
+}
