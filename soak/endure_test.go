@@ -17,7 +17,7 @@ func (s span) holds(a answer) bool { return a.asked >= s.from && a.answered < s.
 
 // endure puts a fleet through the faults in turn, with a calm after each, and judges its answers.
 func endure(t *testing.T, store string, faults ...fault) {
-	turn := max(*length/36, 3*time.Second) // eight faults and their calms take about half of the time
+	turn := max(*length/36, 3*time.Second) // eight faults and their calms take about half of the time, the long freeze aside
 	f := startFleet(t, store)
 	f.watch(turn)
 	for _, n := range f.nodes {

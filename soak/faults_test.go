@@ -22,7 +22,7 @@ func TestSingleRedis(t *testing.T) {
 	onlyWhenAsked(t)
 	server := redistest.Start(t)
 	endure(t, server.URL(),
-		fault{name: "freeze Redis", degrades: true, run: freeze(server)},
+		fault{name: "freeze Redis for 30 s", degrades: true, run: func(f *fleet, _ time.Duration) { freeze(server)(f, 30*time.Second) }},
 		fault{name: "reload rules", run: reloadRules},
 		fault{name: "kill and restart Redis", degrades: true, forgets: true, run: func(f *fleet, d time.Duration) {
 			server.Kill()
@@ -72,9 +72,14 @@ func TestCluster(t *testing.T) {
 
 func freeze(server *redistest.Server) func(*fleet, time.Duration) {
 	return func(f *fleet, d time.Duration) {
+		began := f.now()
 		server.Freeze()
 		f.watch(d)
 		server.Thaw()
+		// Three round trips time out, and then the breaker answers.
+		if median, _ := latencies(f.where(span{began, f.now()}.holds)); median > storeTimeout/10 {
+			f.t.Errorf("while Redis was frozen, the median answer took %v", median)
+		}
 	}
 }
 
