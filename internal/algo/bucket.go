@@ -1,7 +1,5 @@
 package algo
 
-import "time"
-
 // moment is an exact time or duration: Tick − Slack/count nanoseconds, with
 // 0 ≤ Slack < count. Tick alone is the value rounded up.
 type moment struct{ Tick, Slack int64 }
@@ -62,24 +60,6 @@ type Bucket struct {
 	// Count is the count per period that the bucket has refilled at since its
 	// last charge. A changed limit takes over at the key's next call.
 	Count int64
-}
-
-// Take is [Entry.Take] by value, so that a store can try it without a lock.
-// The bucket's Count must be the limit's.
-func (b Bucket) Take(l *Limit, now, cost int64) (Bucket, Verdict) {
-	var v Verdict
-	price := l.priceOf(cost)
-	if turn := b.Full.minus(price.ahead, l.Count).Tick; turn > now {
-		v.RetryAfter = time.Duration(turn - now)
-	} else {
-		b.Full = b.Full.orLater(now, now).plus(price.refill, l.Count)
-	}
-	if !v.Refused() || l.mayRefuseWithRoom(cost) {
-		used, _ := b.debt(now, l.per)
-		v.Remaining = max(l.Capacity-used, 0)
-	}
-	v.ResetAfter = time.Duration(b.Full.Tick - now)
-	return b, v
 }
 
 // Used implements [State].

@@ -74,6 +74,7 @@ type Limit struct {
 	// Shape is equal for limits that can take over each other's state: those
 	// that differ only in count and burst.
 	Shape string
+	Kind  Kind
 
 	per       int64
 	cellWidth int64
@@ -92,7 +93,7 @@ func NewLimit(c Config) (*Limit, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	l := Limit{Config: c, per: int64(c.Per), Shape: fmt.Sprintf("%v/%d", c.Algorithm, c.Per.Microseconds())}
+	l := Limit{Config: c, Kind: c.kind(), per: int64(c.Per), Shape: fmt.Sprintf("%v/%d", c.Algorithm, c.Per.Microseconds())}
 	if c.Cells != 0 {
 		l.Shape += fmt.Sprintf("/%d", c.Cells)
 		l.cellWidth = l.per / int64(c.Cells)

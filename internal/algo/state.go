@@ -25,6 +25,10 @@ type State interface {
 	// rebase moves the state to a clock that reads to where the old one read from.
 	rebase(l *Limit, from, to int64)
 	reset()
+
+	// pack returns the word for the state, or Spills.
+	pack(p *Packing, now int64) Word
+	unpack(p *Packing, w Word, now int64)
 }
 
 // Receipt says where a charge went, so that a refund never lands anywhere else.

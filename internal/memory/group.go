@@ -10,13 +10,75 @@ import (
 // Group applies ops on any ledgers as one atomic step. The zero value is ready
 // and can be reused, after which it does not allocate.
 type Group struct {
-	keys  []*heldKey // distinct; those past the length are kept for reuse
-	steps []algo.Step
+	members []member
+	keys    []*heldKey // distinct; those past the length are kept for reuse
+	steps   []algo.Step
+}
+
+// member is an op and its key.
+type member struct {
+	op     *algo.Op
+	ledger *Ledger
+	hash   uint64
+
+	// These serve applyToWords,
+	packing    *algo.Packing
+	slot       *slot
+	word, next algo.Word
+	// and this applyToEntries.
+	key *heldKey
 }
 
 // Add joins an op to the group.
 func (p *Group) Add(g *Ledger, key string, op *algo.Op) {
-	p.steps = append(p.steps, algo.Step{Op: op, Entry: &p.key(g, g.hash(key)).entry})
+	n := len(p.members)
+	p.members = slices.Grow(p.members, 1)[:n+1]
+	m := &p.members[n]
+	m.op, m.ledger, m.hash = op, g, g.hash(key)
+}
+
+// Apply decides the ops added since the last call. Their ledgers must share a clock.
+func (p *Group) Apply() {
+	if len(p.members) == 0 {
+		return
+	}
+	now, done := applyToWords(p.members)
+	if !done {
+		now = p.applyToEntries()
+	}
+	for i := range p.members {
+		p.members[i].ledger.sweepIfDue(now)
+	}
+	p.members = p.members[:0]
+}
+
+func (p *Group) applyToEntries() (now int64) {
+	p.keys, p.steps = p.keys[:0], p.steps[:0]
+	for i := range p.members {
+		m := &p.members[i]
+		m.key = p.key(m.ledger, m.hash)
+	}
+	slices.SortFunc(p.keys, func(a, b *heldKey) int {
+		if a.ledger != b.ledger {
+			return cmp.Compare(a.ledger.order, b.ledger.order)
+		}
+		return cmp.Compare(a.hash, b.hash)
+	})
+	for !p.lock() {
+		continue
+	}
+	now = p.keys[0].ledger.clock.now()
+	for _, k := range p.keys {
+		k.open(now)
+	}
+	for i := range p.members {
+		p.steps = append(p.steps, algo.Step{Op: p.members[i].op, Entry: p.members[i].key.entry})
+	}
+	algo.Apply(p.steps, now)
+	for _, k := range p.keys {
+		k.unlock(now)
+	}
+	return now
 }
 
 func (p *Group) key(g *Ledger, hash uint64) *heldKey {
@@ -31,31 +93,6 @@ func (p *Group) key(g *Ledger, hash uint64) *heldKey {
 	}
 	p.keys[n].ledger, p.keys[n].hash = g, hash
 	return p.keys[n]
-}
-
-// Apply decides the ops added since the last call. Their ledgers must share a clock.
-func (p *Group) Apply() {
-	if len(p.keys) == 0 {
-		return
-	}
-	slices.SortFunc(p.keys, func(a, b *heldKey) int {
-		if a.ledger != b.ledger {
-			return cmp.Compare(a.ledger.order, b.ledger.order)
-		}
-		return cmp.Compare(a.hash, b.hash)
-	})
-	for !p.lock() {
-		continue
-	}
-	now := p.keys[0].ledger.clock.now()
-	algo.Apply(p.steps, now)
-	for _, k := range p.keys {
-		k.unlock(now)
-	}
-	for _, k := range p.keys {
-		k.ledger.sweepIfDue(now)
-	}
-	p.keys, p.steps = p.keys[:0], p.steps[:0]
 }
 
 // lock takes every key or none. A rebuild waits for locked slots, so nothing

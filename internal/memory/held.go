@@ -2,44 +2,50 @@ package memory
 
 import "github.com/tidegate/tidegate/internal/algo"
 
-// heldKey is a key on its way through locate, lock and unlock.
+// heldKey is a key on its way through locate, lock, open and unlock.
 type heldKey struct {
 	ledger *Ledger
 	hash   uint64
 
-	shard   *shard
-	index   int
-	word    uint64
-	entry   algo.Entry
-	scratch algo.Bucket // where a packed word is opened
+	shard *shard
+	index uint
+	word  algo.Word
+	entry *algo.Entry
+	// spare is where a word is unpacked, for each kind of state that has been needed.
+	spare [algo.Kinds]*algo.Entry
 }
 
 func (k *heldKey) locate() { k.shard, k.index = k.ledger.findOrAdd(k.hash) }
 
-func (k *heldKey) slot() *slot { return k.shard.slots.at(k.index) }
-
-// lock holds the key and opens its entry. It fails if the shard is being rebuilt.
+// lock holds the key. It fails if the shard is being rebuilt.
 func (k *heldKey) lock() bool {
-	switch k.word = k.slot().seize(locked); {
-	case k.word == moved:
-		return false
-	case isPacked(k.word):
-		k.scratch = k.ledger.packing.unpack(k.word)
-		k.entry = algo.Entry{State: &k.scratch}
-	default:
-		k.entry = algo.Entry{State: k.shard.column().at(k.index), Seen: seenIn(k.word)}
-	}
-	return true
+	k.word = k.shard.slot(k.index).seize(locked)
+	return k.word != moved
 }
 
-// release unlocks a key that was not changed.
-func (k *heldKey) release() { k.slot().store(k.word) }
+// release unlocks a key that was not opened.
+func (k *heldKey) release() { k.shard.slot(k.index).store(k.word) }
 
-// unlock writes the entry back.
-func (k *heldKey) unlock(now int64) {
-	word := k.ledger.packing.wordFor(&k.entry, now)
-	if isPacked(k.word) && !isPacked(word) {
-		k.shard.column().set(k.index, &k.scratch)
+func (k *heldKey) open(now int64) {
+	if k.word == spilled {
+		k.entry = k.shard.entry(k.index)
+		return
 	}
-	k.slot().store(word)
+	spare := &k.spare[k.ledger.limit.Kind]
+	if *spare == nil {
+		*spare = algo.NewEntry(k.ledger.limit)
+	}
+	k.entry = *spare
+	k.shard.packing.Unpack(k.entry, k.word, now)
+}
+
+// unlock writes the entry back. A key that has spilled stays so until its shard is rebuilt.
+func (k *heldKey) unlock(now int64) {
+	if k.word != spilled {
+		if k.word = k.ledger.keep(k.shard, k.index, k.entry, now); k.word == spilled {
+			k.spare[k.ledger.limit.Kind] = nil
+		}
+	}
+	k.entry = nil
+	k.release()
 }

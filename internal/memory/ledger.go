@@ -1,10 +1,9 @@
 // Package memory keeps limits' state in process, in bounded tables that need
 // no goroutine and nothing closed.
 //
-// A key is a seeded 64-bit hash beside one word. A bucket's whole state
-// usually packs into that word, so admitting is one compare-and-swap and
-// refusing only reads. Any other state lies in a column beside the slots,
-// and the word is its lock.
+// A key is a seeded 64-bit hash beside one word. Its whole state usually packs
+// into that word, so admitting is one compare-and-swap and refusing only
+// reads. Any other state spills into an entry, and the word is its lock.
 package memory
 
 import (
@@ -28,15 +27,15 @@ const keysPerShard = 12_288
 // Ledger holds the keys of limits that have one name and one shape.
 type Ledger struct {
 	shards    []atomic.Pointer[shard]
-	shardBits uint
 	seed      maphash.Seed
-	packing   packing
 	clock     Clock
 	nextSweep atomic.Int64
 
 	order     uint64      // groups lock ledgers in this order
 	limit     *algo.Limit // for its shape only; each op brings its own count
 	shardKeys int
+	packing   atomic.Pointer[algo.Packing] // for new shards
+	mayGoBack bool                         // the clock may, so nothing is packed
 	swept     atomic.Uint32
 	evictions atomic.Int64
 }
@@ -45,19 +44,16 @@ var ledgers atomic.Uint64
 
 // NewLedger returns an empty ledger for at most maxKeys keys, which must be MinKeys or more.
 func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
-	shardBits := uint(min(bits.Len(uint((maxKeys-1)/keysPerShard)), 16))
+	shardBits := min(bits.Len(uint((maxKeys-1)/keysPerShard)), 16)
 	g := &Ledger{
 		shards:    make([]atomic.Pointer[shard], 1<<shardBits),
-		shardBits: shardBits,
 		seed:      maphash.MakeSeed(),
 		clock:     clock,
 		order:     ledgers.Add(1),
 		limit:     limit,
 		shardKeys: maxKeys >> shardBits,
 	}
-	if limit.Algorithm.IsBucket() && limit.Count > 0 {
-		g.packing = newPacking(limit, clock.now())
-	}
+	g.packing.Store(algo.NewPacking(limit, clock.now()))
 	return g
 }
 

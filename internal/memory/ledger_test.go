@@ -50,7 +50,7 @@ func TestTakeAnswersAsAGroupDoes(t *testing.T) {
 		for _, count := range []int64{1, 7, 100, 999_983, 999_999_999_989} {
 			limits := []*algo.Limit{limitOf(t, a, count, 3*time.Second), limitOf(t, a, count+3, 3*time.Second)}
 			short, long, l := NewLedger(limits[0], MinKeys, nil), NewLedger(limits[0], MinKeys, nil), limits[0]
-			long.packing = packing{}
+			long.mayGoBack = true
 			var group Group
 			for step := range 2000 {
 				if r.IntN(100) == 0 {

@@ -29,9 +29,7 @@ func (s *Store) Apply(_ context.Context, ops []*store.Op) error {
 		id := [2]string{op.Name, op.Limit.Shape}
 		if s.ledgers[id] == nil {
 			s.ledgers[id] = NewLedger(op.Limit, DefaultKeys, s.Clock)
-			if s.Clock != nil {
-				s.ledgers[id].packing = packing{} // a packed word has no room for the last time seen
-			}
+			s.ledgers[id].mayGoBack = s.Clock != nil
 		}
 		s.group.Add(s.ledgers[id], op.Key, &op.Op)
 	}

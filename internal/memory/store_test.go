@@ -15,7 +15,7 @@ func TestSuiteOnAGivenClock(t *testing.T) {
 	}})
 }
 
-// On the monotonic clock, buckets are packed.
+// On the monotonic clock, states are packed.
 func TestSuiteOnTheMonotonicClock(t *testing.T) {
 	storetest.Run(t, storetest.Subject{Tick: time.Nanosecond, Monotonic: true, New: func(*testing.T, func() time.Time) store.Store {
 		return new(memory.Store)

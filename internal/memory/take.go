@@ -1,64 +1,73 @@
 package memory
 
-import "github.com/tidegate/tidegate/internal/algo"
+import (
+	"sync"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
 
 // Take decides one impatient [algo.Take] of at least one unit, and at most the
 // limit's capacity. It is a short cut for a [Group] of that op.
 func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 	hash := g.hash(key)
-	s, i, found := g.home(hash).Load(), 0, false
+	s, i, found := g.home(hash).Load(), uint(0), false
 	if s != nil {
-		i, found = s.probe(hash)
+		i, found = s.find(hash)
 	}
 	if !found {
-		s, i = g.findOrAdd(hash)
+		s, i = g.add(hash)
 	}
-	slot := s.slots.at(i)
-	for tries := 0; ; tries++ {
-		word := slot.load()
-		switch {
-		case word == locked:
-			backOff(tries)
-			continue
+	for slot, tries := s.slot(i), 0; ; tries++ {
+		switch word := slot.load(); {
+		case isPacked(word):
+			// Read after the word, the clock is never behind the call that wrote it.
+			var now int64
+			if g.clock == nil {
+				now = monotonic()
+			} else {
+				now = g.clock.now()
+			}
+			var next algo.Word
+			var verdict algo.Verdict
+			if l.Algorithm.IsBucket() {
+				next, verdict = s.packing.TakeBucket(l, word, now, cost)
+			} else {
+				next, verdict = s.packing.Take(l, word, now, cost)
+			}
+			if next == algo.Spills {
+				return g.takeInGroup(l, key, cost)
+			}
+			if next == word || slot.swap(word, next) {
+				g.sweepIfDue(now)
+				return verdict
+			}
 		case word == moved:
 			s.awaitRebuild()
 			return g.Take(l, key, cost)
-		case !isPacked(word) || l.Count != g.packing.count:
-			return g.takeLocked(l, hash, s, i, cost)
+		case word == spilled && slot.swap(spilled, locked):
+			entry := s.entry(i)
+			now := g.clock.now()
+			verdict := entry.Take(l, now, cost)
+			slot.store(spilled)
+			g.sweepIfDue(now)
+			return verdict
 		}
-		// Read after the word, the clock is never behind the call that wrote it.
-		now := g.clock.now()
-		bucket, verdict := g.packing.unpack(word).Take(l, now, cost)
-		if !verdict.Refused() {
-			next, fits := g.packing.pack(bucket)
-			if !fits {
-				return g.takeLocked(l, hash, s, i, cost)
-			}
-			if !slot.swap(word, next) {
-				backOff(tries)
-				continue
-			}
-		}
-		g.sweepIfDue(now)
-		return verdict
+		backOff(tries)
 	}
 }
 
-func (g *Ledger) takeLocked(l *algo.Limit, hash uint64, s *shard, i int, cost int64) algo.Verdict {
-	word := s.slots.at(i).seize(locked)
-	for ; word == moved; word = s.slots.at(i).seize(locked) {
-		s.awaitRebuild()
-		s, i = g.findOrAdd(hash)
-	}
-	entry := algo.Entry{State: s.column().at(i)}
-	if isPacked(word) {
-		*entry.State.(*algo.Bucket) = g.packing.unpack(word)
-	} else {
-		entry.Seen = seenIn(word)
-	}
-	now := g.clock.now()
-	verdict := entry.Take(l, now, cost)
-	s.slots.at(i).store(g.packing.wordFor(&entry, now))
-	g.sweepIfDue(now)
-	return verdict
+type loneOp struct {
+	group Group
+	op    algo.Op
+}
+
+var loneOps = sync.Pool{New: func() any { return new(loneOp) }}
+
+func (g *Ledger) takeInGroup(l *algo.Limit, key string, cost int64) algo.Verdict {
+	lone := loneOps.Get().(*loneOp)
+	defer loneOps.Put(lone)
+	lone.op = algo.Op{Limit: l, Cost: cost}
+	lone.group.Add(g, key, &lone.op)
+	lone.group.Apply()
+	return lone.op.Verdict
 }

@@ -1,0 +1,129 @@
+package algo
+
+import (
+	"math/bits"
+	"sync/atomic"
+	"time"
+)
+
+// Word is a key's whole state in 64 bits, so that a store can change it with
+// one compare-and-swap. Its top bits are a tag that is never 0, which leaves
+// the small numbers for a store's own use.
+type Word uint64
+
+const (
+	// Rested is the word of a key never seen.
+	Rested Word = 0
+	// Spills stands for a state that no word can hold.
+	Spills Word = 1
+
+	bodyBits = 60
+	bodyMask = 1<<bodyBits - 1
+	firstTag = 1 << bodyBits
+)
+
+// Packing writes the commonest states of one shape as words. What does not fit
+// is left to [Entry], so packing changes speed and size but never an answer.
+//
+// A word does not say when its key was last seen, so the clock must never go back.
+// Its times count from an epoch, and after Expires ever fewer of them fit.
+type Packing struct {
+	Expires int64
+
+	limit *Limit // for its shape only
+	epoch int64
+
+	// A window's word has a number of steps since the epoch, above its counts.
+	step      int64
+	tail      int64 // how long a lump still counts after it has closed
+	countBits uint8
+
+	// A bucket's word has its rate for a tag. Each is entered when first needed.
+	rates [1 << (64 - bodyBits)]atomic.Pointer[rate]
+}
+
+// NewPacking returns a packing for the limits of l's shape, for use from now on.
+func NewPacking(l *Limit, now int64) *Packing {
+	p := &Packing{limit: l, epoch: now, step: l.per, Expires: now + max(int64(10*time.Minute), l.per/16)}
+	switch {
+	case l.Algorithm.IsBucket():
+		p.rates[Rested].Store(&rate{beatsPerTick: 1})
+		return p
+	case l.Algorithm == SlidingWindow:
+		p.step, p.tail = l.cellWidth, l.per
+	case l.Algorithm == SlidingLog:
+		p.step, p.tail = 1, l.per-1
+	case l.calendar != nil:
+		p.step = int64(time.Second)
+	}
+	// Live states reach back two periods at most. Ahead, there is room to be late with the next packing.
+	p.epoch = (now/p.step)*p.step - 2*l.per
+	p.countBits = uint8(max(bodyBits-bits.Len64(uint64((2*(p.Expires-now)+4*l.per)/p.step)), 0))
+	return p
+}
+
+// Take is [Entry.Take] for a word. It returns the next word, which is the same
+// one after a refusal, or Spills and no verdict.
+func (p *Packing) Take(l *Limit, w Word, now, cost int64) (Word, Verdict) {
+	switch {
+	case l.Algorithm.IsBucket():
+		return p.TakeBucket(l, w, now, cost)
+	case l.Algorithm == WeightedWindow:
+		return p.takeWeighted(l, w, now, cost)
+	}
+	return p.takeLump(l, w, now, cost)
+}
+
+// Used is [State.Used] for a word.
+func (p *Packing) Used(w Word, now int64) int64 {
+	switch l := p.limit; {
+	case l.Algorithm.IsBucket():
+		b := p.bucket(w)
+		return b.Used(l, now)
+	case l.Algorithm == WeightedWindow:
+		s := p.weighted(w)
+		return s.Used(l, now)
+	}
+	return p.lump(w).used(p, now)
+}
+
+// RestsAt is [State.RestsAt] for a word.
+func (p *Packing) RestsAt(w Word) int64 {
+	switch l := p.limit; {
+	case w == Rested:
+		return 0
+	case l.Algorithm.IsBucket():
+		return p.fullAt(w)
+	case l.Algorithm == WeightedWindow:
+		s := p.weighted(w)
+		return s.RestsAt(l)
+	}
+	return p.lump(w).restsAt(p)
+}
+
+// Standing is the verdict on a word that is neither charged nor refused.
+func (p *Packing) Standing(l *Limit, w Word, now int64) Verdict {
+	return Verdict{Remaining: max(l.Capacity-p.Used(w, now), 0), ResetAfter: duration(p.RestsAt(w) - now)}
+}
+
+// Receipt returns that of the charge which has just made w.
+func (p *Packing) Receipt(w Word, now int64) Receipt {
+	switch p.limit.Kind {
+	case bucketKind:
+		full := p.bucket(w).Full
+		return Receipt{full.Tick, full.Slack}
+	case fixedKind, weightedKind:
+		start, _ := p.limit.Window(now)
+		return Receipt{At: start}
+	}
+	return Receipt{At: now}
+}
+
+// Pack returns the word for an entry, or Spills.
+func (p *Packing) Pack(e *Entry, now int64) Word { return e.State.pack(p, now) }
+
+// Unpack sets an entry to a word.
+func (p *Packing) Unpack(e *Entry, w Word, now int64) {
+	e.Seen = now
+	e.State.unpack(p, w, now)
+}

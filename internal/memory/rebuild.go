@@ -1,0 +1,127 @@
+package memory
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidegate/tidegate/internal/algo"
+)
+
+const (
+	// grace is how long a rested key keeps its slot while there is room, so
+	// that a client well under its limit is not added anew on every call.
+	grace = int64(10 * time.Second)
+	// sampleSize is how many keys an eviction judges the rest by.
+	sampleSize = 128
+	// largestGroup is more keys than any group has.
+	largestGroup = 128
+)
+
+// tenant is a key whose slot has been seized.
+type tenant struct {
+	hash    uint64
+	word    algo.Word
+	index   uint
+	restsAt int64
+	used    int64 // worked out only for an eviction
+}
+
+func (g *Ledger) seize(s *shard, i uint, mark algo.Word) tenant {
+	key := tenant{hash: s.slot(i).hash, word: s.slot(i).seize(mark), index: i}
+	if key.word == spilled {
+		key.restsAt = max(s.entry(i).State.RestsAt(g.limit), s.entry(i).Seen)
+	} else {
+		key.restsAt = s.packing.RestsAt(key.word)
+	}
+	return key
+}
+
+func (k *tenant) isStale(now int64) bool { return k.word == algo.Rested || k.restsAt+grace < now }
+
+// compare ranks by usage before time, since in a window a client being refused
+// rests no later than one seen once. The last tie is broken by bits that do
+// not pick the slot, or the survivors would clump.
+func (k tenant) compare(b tenant) int {
+	if k.used != b.used {
+		return cmp.Compare(k.used, b.used)
+	}
+	return cmp.Or(cmp.Compare(k.restsAt, b.restsAt), cmp.Compare(uint32(k.hash>>16), uint32(b.hash>>16)))
+}
+
+var tenants = sync.Pool{New: func() any { return new([]tenant) }}
+
+// rebuild returns a shard with the keys of old that are worth keeping, and room for more.
+// The caller holds old.mu.
+func (g *Ledger) rebuild(old *shard, now int64) *shard {
+	buffer := tenants.Get().(*[]tenant)
+	defer tenants.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], int(old.keys.Load()))
+	keys, unused := *buffer, 0
+	for i := range old.size() {
+		if old.slot(i).hash == 0 {
+			continue
+		}
+		if key := g.seize(old, i, moved); !key.isStale(now) {
+			keys = append(keys, key)
+		} else if key.word == algo.Rested {
+			unused++
+		}
+	}
+	if g.isCrowded(keys) && int(old.room) == g.shardKeys {
+		keys = g.evict(old, keys, now)
+	}
+	// Unused keys may be those of a group that is still finding the rest. It must fit in the end.
+	s := g.newShard(len(keys) + min(unused, largestGroup))
+	g.settle(s, old, keys, now)
+	return s
+}
+
+// settle moves keys from old into s, which nobody else has yet.
+func (g *Ledger) settle(s, old *shard, keys []tenant, now int64) {
+	var spare *algo.Entry
+	for _, key := range keys {
+		i, _ := s.find(key.hash)
+		word := key.word
+		switch {
+		case word == spilled:
+			word = g.keep(s, i, old.entry(key.index), now)
+		case s.packing != old.packing:
+			if spare == nil {
+				spare = algo.NewEntry(g.limit)
+			}
+			old.packing.Unpack(spare, word, now)
+			if word = g.keep(s, i, spare, now); word == spilled {
+				spare = nil
+			}
+		}
+		*s.slot(i) = slot{key.hash, uint64(word)}
+	}
+	s.keys.Store(int32(len(keys)))
+}
+
+func (g *Ledger) isCrowded(keys []tenant) bool { return len(keys) > g.shardKeys/8*7 }
+
+// evict drops the rested keys and, if that is not enough, about the least used quarter of the rest.
+func (g *Ledger) evict(s *shard, keys []tenant, now int64) []tenant {
+	for i := range keys {
+		if k := &keys[i]; k.word == spilled {
+			k.used = s.entry(k.index).State.Used(g.limit, max(now, s.entry(k.index).Seen))
+		} else {
+			k.used = s.packing.Used(k.word, now)
+		}
+	}
+	keys = slices.DeleteFunc(keys, func(k tenant) bool { return k.used == 0 })
+	live := len(keys)
+	for g.isCrowded(keys) {
+		var sample [sampleSize]tenant
+		for i := range sample {
+			sample[i] = keys[i*len(keys)/sampleSize]
+		}
+		slices.SortFunc(sample[:], tenant.compare)
+		keys = slices.DeleteFunc(keys, func(k tenant) bool { return k.compare(sample[sampleSize/4]) <= 0 })
+	}
+	g.evictions.Add(int64(live - len(keys)))
+	return keys
+}
