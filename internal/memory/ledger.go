@@ -26,7 +26,7 @@ const keysPerShard = 12_288
 
 // Ledger holds the keys of limits that have one name and one shape.
 type Ledger struct {
-	shards    []atomic.Pointer[shard]
+	directory []atomic.Pointer[shard] // a small ledger has one shard in every place
 	seed      maphash.Seed
 	clock     Clock
 	nextSweep atomic.Int64
@@ -44,9 +44,9 @@ var ledgers atomic.Uint64
 
 // NewLedger returns an empty ledger for at most maxKeys keys, which must be MinKeys or more.
 func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
-	shardBits := min(bits.Len(uint((maxKeys-1)/keysPerShard)), 16)
+	shardBits := min(bits.Len(uint((maxKeys-1)/keysPerShard)), 15)
 	g := &Ledger{
-		shards:    make([]atomic.Pointer[shard], 1<<shardBits),
+		directory: make([]atomic.Pointer[shard], 1<<shardBits),
 		seed:      maphash.MakeSeed(),
 		clock:     clock,
 		order:     ledgers.Add(1),
@@ -54,6 +54,7 @@ func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
 		shardKeys: maxKeys >> shardBits,
 	}
 	g.packing.Store(algo.NewPacking(limit, clock.now()))
+	g.publish(g.newShard(span{0, 1}, 0))
 	return g
 }
 
@@ -62,8 +63,8 @@ func (g *Ledger) hash(key string) uint64 { return max(maphash.String(g.seed, key
 
 // Keys returns how many keys are held, some of which may be rested.
 func (g *Ledger) Keys() (keys int) {
-	for i := range g.shards {
-		if s := g.shards[i].Load(); s != nil {
+	for i := range g.directory {
+		if s := g.directory[i].Load(); int(s.first) == i {
 			keys += int(s.keys.Load())
 		}
 	}

@@ -15,6 +15,8 @@ const (
 	grace = int64(10 * time.Second)
 	// sampleSize is how many keys an eviction judges the rest by.
 	sampleSize = 128
+	// splitKeys is how many keys make a shard split, while the directory has places for both halves.
+	splitKeys = 2048
 	// largestGroup is more keys than any group has.
 	largestGroup = 128
 )
@@ -52,9 +54,9 @@ func (k tenant) compare(b tenant) int {
 
 var tenants = sync.Pool{New: func() any { return new([]tenant) }}
 
-// rebuild returns a shard with the keys of old that are worth keeping, and room for more.
+// rebuild replaces old with one or two shards that have the keys worth keeping, and room for more.
 // The caller holds old.mu.
-func (g *Ledger) rebuild(old *shard, now int64) *shard {
+func (g *Ledger) rebuild(old *shard, now int64) {
 	buffer := tenants.Get().(*[]tenant)
 	defer tenants.Put(buffer)
 	*buffer = slices.Grow((*buffer)[:0], int(old.keys.Load()))
@@ -73,13 +75,29 @@ func (g *Ledger) rebuild(old *shard, now int64) *shard {
 		keys = g.evict(old, keys, now)
 	}
 	// Unused keys may be those of a group that is still finding the rest. It must fit in the end.
-	s := g.newShard(len(keys) + min(unused, largestGroup))
-	g.settle(s, old, keys, now)
-	return s
+	extra, at := min(unused, largestGroup), old.span
+	if len(keys) > splitKeys && int(at.stride) < len(g.directory) {
+		upper := partition(keys, func(k tenant) bool { return g.place(k.hash)&uint(at.stride) == 0 })
+		g.publish(g.settle(old, span{at.first + at.stride, 2 * at.stride}, keys[upper:], extra, now))
+		keys, at.stride = keys[:upper], 2*at.stride
+	}
+	g.publish(g.settle(old, at, keys, extra, now))
 }
 
-// settle moves keys from old into s, which nobody else has yet.
-func (g *Ledger) settle(s, old *shard, keys []tenant, now int64) {
+// partition moves the keys that satisfy first to the front, and returns how many there are.
+func partition(keys []tenant, first func(tenant) bool) (n int) {
+	for i := range keys {
+		if first(keys[i]) {
+			keys[n], keys[i] = keys[i], keys[n]
+			n++
+		}
+	}
+	return n
+}
+
+// settle returns a new shard with keys from old.
+func (g *Ledger) settle(old *shard, at span, keys []tenant, extra int, now int64) *shard {
+	s := g.newShard(at, len(keys)+extra)
 	var spare *algo.Entry
 	for _, key := range keys {
 		i, _ := s.find(key.hash)
@@ -99,6 +117,7 @@ func (g *Ledger) settle(s, old *shard, keys []tenant, now int64) {
 		*s.slot(i) = slot{key.hash, uint64(word)}
 	}
 	s.keys.Store(int32(len(keys)))
+	return s
 }
 
 func (g *Ledger) isCrowded(keys []tenant) bool { return len(keys) > g.shardKeys/8*7 }

@@ -9,25 +9,29 @@ import (
 
 const minSlots = 8
 
+// span is the places in a ledger's directory that lead to one shard: first, and each stride-th after it.
+type span struct{ first, stride uint16 }
+
 // shard is an open-addressed table that readers search without a lock. Keys
-// are only ever added to it; it grows and sheds keys by being replaced.
+// are only ever added to it; it grows, splits and sheds keys by being replaced.
 type shard struct {
 	slots   []slot // a power of two
 	packing *algo.Packing
 	entries atomic.Pointer[[]*algo.Entry] // by slot; nil until a key spills
 	room    int32
+	span
 
 	mu   sync.Mutex // for adding keys and rebuilding; never taken while a slot is locked
 	keys atomic.Int32
 }
 
 // newShard returns a shard that keys will fill to half at most, or to the ledger's cap.
-func (g *Ledger) newShard(keys int) *shard {
+func (g *Ledger) newShard(at span, keys int) *shard {
 	size := minSlots
 	for size < 2*keys && size/4*3 < g.shardKeys {
 		size *= 2
 	}
-	s := &shard{slots: make([]slot, size), packing: g.packing.Load(), room: int32(min(size/4*3, g.shardKeys))}
+	s := &shard{span: at, slots: make([]slot, size), packing: g.packing.Load(), room: int32(min(size/4*3, g.shardKeys))}
 	clear(s.slots) // Read first, as probing does, each new page would fault twice.
 	return s
 }
@@ -47,41 +51,47 @@ func (s *shard) find(hash uint64) (index uint, found bool) {
 	}
 }
 
-func (g *Ledger) home(hash uint64) *atomic.Pointer[shard] {
-	return &g.shards[int(hash>>48)&(len(g.shards)-1)]
+func (g *Ledger) place(hash uint64) uint { return uint(hash>>48) & uint(len(g.directory)-1) }
+
+func (g *Ledger) home(hash uint64) *shard { return g.directory[g.place(hash)].Load() }
+
+// publish hands s to callers.
+func (g *Ledger) publish(s *shard) {
+	s.mu.Lock() // or it could be replaced before it is everywhere
+	defer s.mu.Unlock()
+	for i := int(s.first); i < len(g.directory); i += int(s.stride) {
+		g.directory[i].Store(s)
+	}
 }
+
+// isCurrent reports whether s has not been replaced. The caller holds s.mu.
+func (g *Ledger) isCurrent(s *shard) bool { return g.directory[s.first].Load() == s }
 
 // findOrAdd returns where hash is. The caller must hold no slot.
 func (g *Ledger) findOrAdd(hash uint64) (*shard, uint) {
-	if s := g.home(hash).Load(); s != nil {
-		if i, found := s.find(hash); found {
-			return s, i
+	for {
+		s := g.home(hash)
+		i, found := s.find(hash)
+		if !found {
+			i, found = g.add(s, hash)
 		}
-	}
-	return g.add(hash)
-}
-
-func (g *Ledger) add(hash uint64) (*shard, uint) {
-	for home := g.home(hash); ; {
-		if s := home.Load(); s == nil {
-			home.CompareAndSwap(nil, g.newShard(0))
-		} else if i, added := g.tryAdd(home, s, hash); added {
+		if found {
 			return s, i
 		}
 	}
 }
 
-// tryAdd puts hash in s, or makes room for another try.
-func (g *Ledger) tryAdd(home *atomic.Pointer[shard], s *shard, hash uint64) (index uint, added bool) {
+// add puts hash in s, or makes room for another try.
+func (g *Ledger) add(s *shard, hash uint64) (index uint, added bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i, _ := s.find(hash)
+	i, found := s.find(hash)
 	switch {
-	case home.Load() != s:
+	case !g.isCurrent(s):
 		return 0, false
-	case s.slot(i).hash == hash:
+	case found:
 	case s.keys.Load() == s.room:
-		home.Store(g.rebuild(s, g.clock.now()))
+		g.rebuild(s, g.clock.now())
 		return 0, false
 	default:
 		atomic.StoreUint64(&s.slot(i).hash, hash)

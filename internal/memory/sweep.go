@@ -23,17 +23,17 @@ func (g *Ledger) sweepIfDue(now int64) {
 
 func (g *Ledger) sweep(now int64) {
 	due := g.nextSweep.Load()
-	if now < due || !g.nextSweep.CompareAndSwap(due, max(due, now-sweepEvery)+sweepEvery/int64(len(g.shards))) {
+	if now < due || !g.nextSweep.CompareAndSwap(due, max(due, now-sweepEvery)+sweepEvery/int64(len(g.directory))) {
 		return
 	}
 	if p := g.packing.Load(); now >= p.Expires {
 		g.packing.CompareAndSwap(p, algo.NewPacking(g.limit, now))
 	}
-	home := &g.shards[g.swept.Add(1)%uint32(len(g.shards))]
-	if s := home.Load(); s != nil && s.mu.TryLock() {
+	place := g.swept.Add(1) % uint32(len(g.directory))
+	if s := g.directory[place].Load(); uint32(s.first) == place && s.mu.TryLock() {
 		defer s.mu.Unlock()
-		if home.Load() == s && (s.packing != g.packing.Load() || g.seemsStale(s, now)) {
-			home.Store(g.rebuild(s, now))
+		if g.isCurrent(s) && (s.packing != g.packing.Load() || g.seemsStale(s, now)) {
+			g.rebuild(s, now)
 		}
 	}
 }

@@ -10,12 +10,10 @@ import (
 // limit's capacity. It is a short cut for a [Group] of that op.
 func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 	hash := g.hash(key)
-	s, i, found := g.home(hash).Load(), uint(0), false
-	if s != nil {
-		i, found = s.find(hash)
-	}
+	s := g.home(hash)
+	i, found := s.find(hash)
 	if !found {
-		s, i = g.add(hash)
+		s, i = g.findOrAdd(hash)
 	}
 	for slot, tries := s.slot(i), 0; ; tries++ {
 		switch word := slot.load(); {
