@@ -60,20 +60,7 @@ func (windowGauge) adds() bool { return true }
 func (windowGauge) alone(cost int64) int64 { return min(cost, algo.MaxCount) }
 
 func (g windowGauge) newProbe() probe {
-	p := &windowProbe{roomy: g.roomy}
-	switch {
-	case g.roomy.Algorithm == algo.FixedWindow:
-		p.entry.State = new(algo.Fixed)
-	case g.roomy.Algorithm == algo.SlidingLog:
-		p.entry.State = new(algo.Log)
-	case g.roomy.Algorithm == algo.WeightedWindow:
-		p.entry.State = new(algo.Weighted)
-	case g.roomy.Cells <= algo.DefaultCells:
-		p.entry.State = new(algo.FewCells)
-	default:
-		p.entry.State = new(algo.ManyCells)
-	}
-	return p
+	return &windowProbe{entry: *algo.NewEntry(g.roomy), op: algo.Op{Limit: g.roomy}}
 }
 
 type windowProbe struct {
@@ -150,7 +137,7 @@ type bucketProbe struct {
 	passes      int
 
 	roomy  *algo.Limit
-	bucket algo.Bucket
+	bucket *algo.Entry
 	// The bucket was last unused at began, and took climb from such a time to its peak.
 	peak, began, climb int64
 	// It will be unused a while after the last request. A leaky one has made one wait for longest.
@@ -168,14 +155,15 @@ func (p *bucketProbe) try(count int64) {
 			p.gauge.roomy.Store(count, limit)
 		}
 	}
-	p.roomy, p.bucket, p.peak = limit.(*algo.Limit), algo.Bucket{Count: count}, 0
+	p.roomy, p.peak = limit.(*algo.Limit), 0
+	p.bucket = algo.NewEntry(p.roomy)
 	p.last, p.while, p.longest = 0, 0, 0
 }
 
 func (p *bucketProbe) see(now, cost int64) {
 	verdict := algo.Verdict{RetryAfter: 1}
 	if cost <= p.roomy.Capacity {
-		p.bucket, verdict = p.bucket.Take(p.roomy, now, cost)
+		verdict = p.bucket.Take(p.roomy, now, cost)
 	}
 	ahead := p.while - time.Duration(now-p.last)
 	if p.longest = max(p.longest, ahead); ahead <= 0 {
