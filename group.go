@@ -75,11 +75,12 @@ func (g Group) Wait(ctx context.Context) (GroupDecision, error) {
 
 // Reserve is Allow with costs that are estimates.
 func (g Group) Reserve(ctx context.Context) (*Reservation, error) {
-	r := &Reservation{tickets: make([]engine.Ticket, len(g))}
+	r := new(Reservation)
+	r.tickets = r.only[:0]
 	d, err := g.decideObserved(func(b *engine.Batch) error {
 		err := b.Do(ctx)
-		for i, c := range b.Charges {
-			r.tickets[i] = c.Ticket()
+		for _, c := range b.Charges {
+			r.tickets = append(r.tickets, c.Ticket())
 		}
 		return err
 	})

@@ -60,6 +60,11 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 
 // WaitN is Wait for cost units.
 func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (Decision, error) {
+	if m := l.meter.Load(); m.CanTake(cost) && l.options.observe == nil && ctx.Err() == nil {
+		if v := m.Take(key, cost); !v.Refused() {
+			return Decision{Allowed: true, Standing: Standing(v)}, nil
+		}
+	}
 	d, err := Group{{l, key, cost, true}}.Wait(ctx)
 	return d.Decision, err
 }

@@ -12,6 +12,7 @@ import (
 type Reservation struct {
 	GroupDecision
 	tickets []engine.Ticket
+	only    [1]engine.Ticket // saves one limiter an allocation
 	open    atomic.Bool
 }
 

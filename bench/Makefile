@@ -12,7 +12,8 @@ policy lease envoy replay:
 
 memory:
 	go run ./memory -rounds 9
-	go run ./memory -awkward
+	go run ./memory -part awkward
+	go run ./memory -part forms -rounds 9
 
 http:
 	go run ./http

@@ -5,13 +5,11 @@ import (
 	"time"
 
 	"github.com/go-chi/httprate"
-	"github.com/puzpuzpuz/xsync/v4"
 	"github.com/sethvargo/go-limiter/memorystore"
 	"github.com/throttled/throttled/v2"
 	"github.com/throttled/throttled/v2/store/memstore"
 	ulule "github.com/ulule/limiter/v3"
 	ululememory "github.com/ulule/limiter/v3/drivers/store/memory"
-	"golang.org/x/time/rate"
 
 	"github.com/tidegate/tidegate"
 )
@@ -46,14 +44,8 @@ func ours(a tidegate.Algorithm) contender {
 
 var rivals = []contender{
 	{"x/time/rate", func(count int) (func(string) bool, func()) {
-		limiters := xsync.NewMap[string, *rate.Limiter]()
-		return func(key string) bool {
-			lim, ok := limiters.Load(key)
-			if !ok {
-				lim, _ = limiters.LoadOrStore(key, rate.NewLimiter(rate.Limit(float64(count)/period.Seconds()), count))
-			}
-			return lim.Allow()
-		}, func() {}
+		limiters := newKeyedRate(count)
+		return func(key string) bool { return limiters.of(key).Allow() }, func() {}
 	}},
 	{"go-limiter", func(count int) (func(string) bool, func()) {
 		store := must(memorystore.New(&memorystore.Config{Tokens: uint64(count), Interval: period}))

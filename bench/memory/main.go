@@ -4,6 +4,8 @@ package main
 import (
 	"flag"
 	"fmt"
+	"iter"
+	"log"
 	"math"
 	"runtime"
 	"slices"
@@ -14,7 +16,7 @@ import (
 )
 
 var (
-	others = flag.Bool("awkward", false, "use long, skewed and ever-new keys instead of the headline scenarios")
+	part   = flag.String("part", "headline", "headline, awkward (other shapes of traffic) or forms (other ways of asking)")
 	rounds = flag.Int("rounds", 5, "timed rounds, taken in turn; the median counts")
 	span   = flag.Duration("span", 40*time.Millisecond, "length of a round")
 )
@@ -39,6 +41,15 @@ func (e *entrant) start(w workload) {
 	e.bytesPerKey = (heap() - before) / float64(len(w.known))
 }
 
+func enter(w workload, contenders []contender) (field []*entrant) {
+	for _, c := range contenders {
+		e := &entrant{contender: c}
+		e.start(w)
+		field = append(field, e)
+	}
+	return field
+}
+
 func heap() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -49,10 +60,24 @@ func heap() float64 {
 
 func main() {
 	flag.Parse()
-	workloads := headline
-	if *others {
-		workloads = awkward
+	switch *part {
+	case "headline":
+		compareAlgorithms(headline)
+	case "awkward":
+		compareAlgorithms(awkward)
+	case "forms":
+		compareForms()
+	default:
+		log.Fatalf("no part is called %q", *part)
 	}
+}
+
+func compareAlgorithms(workloads iter.Seq[workload]) {
+	var contenders []contender
+	for _, a := range algorithms {
+		contenders = append(contenders, ours(a))
+	}
+	contenders = append(contenders, rivals...)
 	fmt.Print("| Scenario | Cores | Fastest rival, ns |")
 	for _, a := range algorithms {
 		fmt.Printf(" %v |", a)
@@ -61,16 +86,7 @@ func main() {
 
 	ratios, sizes := make([][]float64, len(algorithms)), ""
 	for w := range workloads {
-		var field []*entrant
-		for _, a := range algorithms {
-			field = append(field, &entrant{contender: ours(a)})
-		}
-		for _, rival := range rivals {
-			field = append(field, &entrant{contender: rival})
-		}
-		for _, e := range field {
-			e.start(w)
-		}
+		field := enter(w, contenders)
 		if len(w.known) == 1_000_000 && w.count == 1 {
 			sizes = describeSizes(field)
 		}

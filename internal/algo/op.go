@@ -56,8 +56,7 @@ type Op struct {
 
 // IsPlain reports whether the op is a Take that can fit, and asks nothing more unless it must wait.
 func (op *Op) IsPlain() bool {
-	return op.Verb == Take && op.Cost > 0 && op.Cost <= op.Limit.Capacity && !op.DryRun && !op.Always &&
-		op.Earliest == 0 && op.Extra == 0
+	return op.Verb == Take && op.Cost > 0 && op.Cost <= op.Limit.Capacity && !op.Always && op.Earliest == 0 && op.Extra == 0
 }
 
 // Result is an op's answer.

@@ -23,7 +23,12 @@ type Ticket struct {
 
 // Ticket returns the ticket of a decided charge.
 func (c *Charge) Ticket() Ticket {
-	return Ticket{c.Meter, strings.Clone(c.Key), strings.Clone(c.Shard), c.Moved, c.Receipt, c.place == fallback, c.Prior}
+	key := strings.Clone(c.Key) // the caller may reuse its bytes
+	shard := key
+	if c.Shard != key {
+		shard = strings.Clone(c.Shard)
+	}
+	return Ticket{c.Meter, key, shard, c.Moved, c.Receipt, c.place == fallback, c.Prior}
 }
 
 // AddSettlement appends what turns a ticket's charge into actual, which the

@@ -42,8 +42,12 @@ func (p *Group) Apply() {
 	if len(p.members) == 0 {
 		return
 	}
-	now, done := applyToWords(p.members)
-	if !done {
+	now, result := applyToWords(p.members)
+	for tries := 0; result == crossed && tries < 3; tries++ { // after that, locking first makes sure of a turn
+		backOff(tries)
+		now, result = applyToWords(p.members)
+	}
+	if result != done {
 		now = p.applyToEntries()
 	}
 	for i := range p.members {

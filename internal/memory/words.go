@@ -2,46 +2,64 @@ package memory
 
 import "github.com/tidegate/tidegate/internal/algo"
 
+// attempt is how a try at the short cut ended. Unless it is done, no key has changed.
+type attempt uint8
+
+const (
+	done     attempt = iota
+	unsuited         // an op or a key needs more than its word
+	crossed          // another caller was at one of the keys
+)
+
 // applyToWords is a short cut for the commonest group: plain takes of packed keys, none of which
-// has to wait. It decides first and locks only to write, so a refusal only reads. If it meets
-// anything else, or another caller, it changes no key and reports false.
-func applyToWords(members []member) (now int64, done bool) {
+// has to wait. It decides first and locks only to write, so a refusal only reads.
+func applyToWords(members []member) (now int64, _ attempt) {
 	for i := range members {
 		if !members[i].read(members[:i]) {
-			return 0, false
+			return 0, unsuited
+		}
+		if word := members[i].word; word == locked {
+			return 0, crossed
+		} else if !isPacked(word) {
+			return 0, unsuited
 		}
 	}
 	now = members[0].ledger.clock.now()
-	passed := true
+	passed, changes := true, false
 	for i := range members {
 		m, op := &members[i], members[i].op
-		if m.next, op.Verdict = m.packing.Take(op.Limit, m.word, now, op.Cost); m.next == algo.Spills || op.Refused() && op.Patience > 0 {
-			return 0, false
+		m.next, op.Verdict = m.packing.Take(op.Limit, m.word, now, op.Cost)
+		if m.next == algo.Spills || op.Refused() && op.Patience > 0 {
+			return 0, unsuited
 		}
-		passed = passed && !op.Blocks()
+		if op.DryRun {
+			m.next = m.word
+		}
+		passed, changes = passed && !op.Blocks(), changes || m.next != m.word
 	}
-	if passed && !write(members) {
-		return 0, false
+	if passed && changes && !write(members) {
+		return 0, crossed
 	}
 	for i := range members {
 		members[i].report(passed, now)
 	}
-	return now, true
+	return now, done
 }
 
+// read loads the member's word, if its op is plain and its key is no earlier member's.
 func (m *member) read(earlier []member) bool {
 	if !m.op.IsPlain() || m.ledger.mayGoBack {
 		return false
 	}
-	s, i := m.ledger.findOrAdd(m.hash)
-	m.packing, m.slot = s.packing, s.slot(i)
 	for i := range earlier {
-		if earlier[i].ledger == m.ledger && earlier[i].hash == m.hash {
+		if earlier[i].hash == m.hash && earlier[i].ledger == m.ledger {
 			return false
 		}
 	}
+	s, i := m.ledger.findOrAdd(m.hash)
+	m.packing, m.slot = s.packing, s.slot(i)
 	m.word = m.slot.load()
-	return isPacked(m.word)
+	return true
 }
 
 // write stores every next word, or none if any word has changed since it was read.
@@ -67,7 +85,7 @@ func (m *member) report(passed bool, now int64) {
 	op := m.op
 	switch op.Delay, op.Moved = 0, 0; {
 	case op.Refused():
-	case passed:
+	case passed && !op.DryRun:
 		op.Moved, op.Receipt = op.Cost, m.packing.Receipt(m.next, now)
 	default:
 		op.Verdict = m.packing.Standing(op.Limit, m.word, now)

@@ -60,7 +60,7 @@ func (windowGauge) adds() bool { return true }
 func (windowGauge) alone(cost int64) int64 { return min(cost, algo.MaxCount) }
 
 func (g windowGauge) newProbe() probe {
-	return &windowProbe{entry: *algo.NewEntry(g.roomy), op: algo.Op{Limit: g.roomy}}
+	return &windowProbe{entry: *algo.NewEntry(g.roomy), roomy: g.roomy}
 }
 
 type windowProbe struct {
