@@ -108,6 +108,16 @@ func TestOnCallFindsAndFreesAKey(t *testing.T) {
 	wantText(t, p.Log(), `msg="key banned" rule=per-tenant key=acme`)
 }
 
+func TestAMonthIsShownAsWritten(t *testing.T) {
+	t.Parallel()
+	p := startWithAdmin(t, "rules: [{name: tenants, key: tenant, limit: 10/min, plans: {pro: 1000/month, trial: 20/30day}}]")
+	wantText(t, runAdmin(t, p, "show", "acme"), "10/min", "1000/month", "20/30day")
+	wantText(t, runAdmin(t, p, "explain", "tenant=acme", "plan=pro"), "1000/month")
+	runAdmin(t, p, "override", "set", "acme", "500 per month", "--rule", "tenants")
+	wantText(t, runAdmin(t, p, "show", "acme"), "500/month")
+	wantText(t, runAdmin(t, p, "explain", "tenant=acme"), "500/month")
+}
+
 func TestAMaskedKeyIsManagedByItsReference(t *testing.T) {
 	t.Parallel()
 	const secret = "live-0123456789abcdefghijWXYZ"

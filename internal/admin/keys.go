@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/mask"
+	"github.com/tidegate/tidegate/internal/rules"
 	"github.com/tidegate/tidegate/internal/server"
 	"github.com/tidegate/tidegate/policy"
 )
@@ -44,12 +46,27 @@ type Verdict struct {
 	Degraded bool `json:"degraded"`
 }
 
-func verdictOf(s *policy.Status) Verdict {
+// verdictOf describes a status, whose key may have an override.
+func verdictOf(s *policy.Status, override *policy.Override) Verdict {
 	v := Verdict{s.Plan, "", s.Remaining, milliseconds(s.ResetAfter), s.Reason.String(), milliseconds(s.RetryAfter), s.Shadow, s.Degraded}
 	if s.Window != 0 {
-		v.Limit = rateText(tidegate.Limit{Count: s.Limit, Per: s.Window, Zone: s.Rule.Limit.Zone})
+		v.Limit = rateText(tidegate.Limit{Count: s.Limit, Per: s.Window, Zone: calendarOf(s, override)})
 	}
 	return v
+}
+
+// calendarOf returns a zone if the limit that applied was written in a calendar's terms. That may
+// be a plan's or an override's, and so differ from the rule's own.
+func calendarOf(s *policy.Status, override *policy.Override) *time.Location {
+	if override != nil {
+		if rate, err := rules.ParseRate(override.Limit); err == nil && rate.Monthly {
+			return time.UTC
+		}
+	}
+	if s.Plan != "" {
+		return s.Rule.Plans[s.Plan].Zone
+	}
+	return s.Rule.Limit.Zone
 }
 
 // Standings is a key's standing under each rule that was asked.
@@ -92,7 +109,8 @@ func (a *API) explain(w http.ResponseWriter, r *http.Request) {
 	for _, e := range found.Rules {
 		entry := RuleExplanation{Rule: e.Rule.Name, Why: e.Why}
 		if e.Status != nil {
-			entry.Key, entry.Verdict = new(a.Keys.Show(e.Status.Key(), e.Rule.Secret)), new(verdictOf(e.Status))
+			key := e.Status.Key()
+			entry.Key, entry.Verdict = new(a.Keys.Show(key, e.Rule.Secret)), new(verdictOf(e.Status, a.inspect(r, e.Rule.Name, key).Override))
 		}
 		answer.Rules = append(answer.Rules, entry)
 	}
@@ -148,7 +166,7 @@ func (a *API) show(r *http.Request, q KeyQuestion) (Standings, error) {
 func (a *API) standing(rule string, state policy.KeyState, secrets secrets) Standing {
 	s := Standing{Rule: rule, Key: a.Keys.Show(state.Key, secrets.covers(rule, ""))}
 	for i := range state.Limits {
-		s.Verdicts = append(s.Verdicts, verdictOf(&state.Limits[i]))
+		s.Verdicts = append(s.Verdicts, verdictOf(&state.Limits[i], state.Override))
 	}
 	if state.Ban != nil {
 		s.Ban = new(a.describeBan(*state.Ban, secrets))
@@ -177,7 +195,7 @@ func (a *API) reset(r *http.Request, q KeyQuestion) (Change, error) {
 	return change, err
 }
 
-// inspect returns what is left of a key's state after a change, or nothing if there is no telling.
+// inspect returns a key's state, or nothing if there is no telling.
 func (a *API) inspect(r *http.Request, rule, key string) policy.KeyState {
 	state, _ := a.Policy.Inspect(r.Context(), rule, key)
 	return state
