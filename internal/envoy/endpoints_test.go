@@ -29,7 +29,7 @@ func TestJSON(t *testing.T) {
 		{path + `}], "extra": 1}`, 400, `unknownfield"extra"`},
 		{path, 400, "BadRequest"},
 		{`{"domain": "edge"}`, 400, "descriptorsisempty"},
-		{path + "}]}" + strings.Repeat(" ", maxRequestBytes), 413, "toolarge"},
+		{path + "}]}" + strings.Repeat(" ", 64<<10), 413, "toolarge"},
 		{path + `}]}`, 200, `{"overallCode":"OK","statuses":[{"code":"OK",` + limit + `,"limitRemaining":1,"durationUntilReset":"43s"}]}`},
 		{path + `, "hitsAddend": "0"}]}`, 200, `"limitRemaining":1`},
 		{path + `}], "hits_addend": 2}`, 429, `{"overallCode":"OVER_LIMIT","statuses":[{"code":"OVER_LIMIT",` + limit + `,"durationUntilReset":"43s"}]}`},

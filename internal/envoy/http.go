@@ -10,6 +10,9 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
+// maxJSONBytes is what the listener's other routes take. Every connection may hold a half-sent body.
+const maxJSONBytes = 64 << 10
+
 // ServeJSON is envoyproxy/ratelimit's /json: the protocol's messages as JSON, by any method.
 func (s *Service) ServeJSON(w http.ResponseWriter, r *http.Request) {
 	response, err := s.answerJSON(w, r)
@@ -34,7 +37,7 @@ func (s *Service) ServeJSON(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Service) answerJSON(w http.ResponseWriter, r *http.Request) (*rls.RateLimitResponse, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxJSONBytes))
 	if err != nil {
 		return nil, err
 	}
