@@ -74,30 +74,6 @@ func (f *envoyFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.onStoreError, "envoy-on-store-error", "local", "`POLICY` for --envoy-config while the store fails: local, allow or deny")
 }
 
-// defaultCommand lets a manifest that runs envoyproxy/ratelimit, with no arguments, run Tidegate.
-func defaultCommand(args []string) []string {
-	if len(args) == 0 && dropin.Parse(os.Environ()).IsManifest() {
-		return []string{"serve"}
-	}
-	return args
-}
-
-// inherit sets, from envoyproxy/ratelimit's variables, the flags that nothing else has set.
-func (f *envoyFlags) inherit(flags *pflag.FlagSet) error {
-	env := dropin.Parse(os.Environ())
-	if f.dir == "" && !env.IsManifest() {
-		return nil
-	}
-	settings, err := env.Settings()
-	f.inherited = *settings
-	for name, value := range settings.Flags {
-		if value != "" && !flags.Changed(name) {
-			err = errors.Join(err, flags.Set(name, value))
-		}
-	}
-	return err
-}
-
 var failurePolicies = map[string]tidegate.FailurePolicy{
 	"local": tidegate.FailLocal, "allow": tidegate.FailAllow, "deny": tidegate.FailDeny,
 }

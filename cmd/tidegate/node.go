@@ -45,8 +45,11 @@ func runNode(cmd *cobra.Command, flags *nodeFlags, listen func(*node) error) err
 	if err != nil {
 		return err
 	}
-	if flags.drainTimeout < 0 {
+	switch {
+	case flags.drainTimeout < 0:
 		return errors.New("--drain-timeout cannot be negative")
+	case flags.maxConnections < 1:
+		return errors.New("--max-connections must be at least 1")
 	}
 	heap.SpaceOutCollections()
 	n := &node{flags: flags, log: log}
@@ -119,8 +122,6 @@ func (n *node) reviewRules(review func(*policy.Rule)) {
 func (n *node) listenHTTP(name string, handler http.Handler, o server.HTTPOptions) (err error) {
 	o.Log, o.MaxConnections = n.log, n.flags.maxConnections
 	switch cert, key := n.flags.tlsCert, n.flags.tlsKey; {
-	case o.MaxConnections < 1:
-		return errors.New("--max-connections must be at least 1")
 	case (cert == "") != (key == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case cert != "":

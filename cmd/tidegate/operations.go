@@ -1,12 +1,8 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/tidegate/tidegate/internal/admin"
 	"github.com/tidegate/tidegate/internal/mask"
@@ -69,27 +65,6 @@ func (n *node) storeObservers() []redisstore.Option {
 		return nil
 	}
 	return []redisstore.Option{redisstore.WithObserver(n.admin.Metrics.ObserveStore)}
-}
-
-// watchFiles notes how the files are now, so call it before they are first loaded.
-func (n *node) watchFiles() *reload.Watcher {
-	files := reload.New(n.log)
-	if path := n.flags.config; path != "" {
-		files.Add(path, func() error { return n.policy.ReloadFile(path) })
-	}
-	if dir := n.flags.envoy.dir; dir != "" && n.flags.envoy.listen != "" {
-		files.Add(dir, func() error { return n.envoy.Reload() })
-	}
-	return files
-}
-
-// keepReloading reloads files when they change and on SIGHUP, until stop is called.
-func keepReloading(files *reload.Watcher) (stop func()) {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	ctx, stop := context.WithCancel(context.Background())
-	go files.Run(ctx, hangups)
-	return stop
 }
 
 func (n *node) listenAdmin(files *reload.Watcher) {

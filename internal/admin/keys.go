@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidegate/tidegate"
 	"github.com/tidegate/tidegate/internal/mask"
 	"github.com/tidegate/tidegate/internal/rules"
-	"github.com/tidegate/tidegate/internal/server"
 	"github.com/tidegate/tidegate/policy"
 )
 
@@ -83,38 +81,6 @@ type Standing struct {
 	Verdicts []Verdict `json:"verdicts"`
 	Ban      *Ban      `json:"ban,omitzero"`
 	Override *Override `json:"override,omitzero"`
-}
-
-// Explanation is what would become of a request, by each of the file's rules.
-type Explanation struct {
-	Outcome string            `json:"outcome"`
-	Rules   []RuleExplanation `json:"rules"`
-}
-
-// RuleExplanation has a key and a verdict if the rule applies.
-type RuleExplanation struct {
-	Rule string `json:"rule"`
-	Why  string `json:"why"`
-	*mask.Key
-	Verdict *Verdict `json:"verdict,omitzero"`
-}
-
-func (a *API) explain(w http.ResponseWriter, r *http.Request) {
-	req, ok := server.ReadRequest(w, r)
-	if !ok {
-		return
-	}
-	found, err := a.Policy.Explain(r.Context(), &req)
-	answer := Explanation{Outcome: found.Outcome.String()}
-	for _, e := range found.Rules {
-		entry := RuleExplanation{Rule: e.Rule.Name, Why: e.Why}
-		if e.Status != nil {
-			key := e.Status.Key()
-			entry.Key, entry.Verdict = new(a.Keys.Show(key, e.Rule.Secret)), new(verdictOf(e.Status, a.inspect(r, e.Rule.Name, key).Override))
-		}
-		answer.Rules = append(answer.Rules, entry)
-	}
-	respond(w, answer, err)
 }
 
 // keeper counts keys under rules.
@@ -207,54 +173,6 @@ func (a *API) confirm(r *http.Request, what, rule string, key mask.Key, err erro
 		a.Log.Info(what, append([]any{"rule", rule, "key", key.Text, "ref", key.Ref, "by", r.RemoteAddr}, details...)...)
 	}
 	return Change{Scope: a.scope(), Rule: rule, Key: key}, err
-}
-
-// resolve reads a question's key, which the answer and later lists will show masked if secret is set.
-func (a *API) resolve(q KeyQuestion, secret bool) (mask.Target, error) {
-	target, known := a.Keys.Resolve(q.Key)
-	switch {
-	case !known:
-		return mask.Target{}, &fault{http.StatusNotFound, "this node does not know that reference; list the key here again"}
-	case target.Secret && !secret:
-		return mask.Target{}, &fault{http.StatusBadRequest, "the key is masked, and does not belong to that rule"}
-	}
-	return target, nil
-}
-
-// resolveKey is resolve for what needs the key itself.
-func (a *API) resolveKey(q KeyQuestion, secret bool) (mask.Target, error) {
-	target, err := a.resolve(q, secret)
-	if target.RecordID != "" {
-		return mask.Target{}, &fault{http.StatusNotFound, "this node has not seen the key, so it can only remove the ban or override"}
-	}
-	return target, err
-}
-
-// secrets tells which keys to mask.
-type secrets struct {
-	open   map[string]bool
-	secret []*policy.Rule
-}
-
-func (a *API) secrets() secrets {
-	s := secrets{open: map[string]bool{}}
-	for _, stats := range a.Stats().Rules {
-		if rule := stats.Rule; !rule.Secret {
-			s.open[rule.Name] = true
-		} else if !isEnvoy(rule.Name) {
-			s.secret = append(s.secret, rule)
-		}
-	}
-	return s
-}
-
-// covers reports whether a key may be a credential. With no rule, that goes by all the rules that
-// a ban, or an override to plan, could apply to. Of a rule that is gone, it assumes so.
-func (s secrets) covers(rule, plan string) bool {
-	if rule != "" {
-		return !s.open[rule]
-	}
-	return slices.ContainsFunc(s.secret, func(r *policy.Rule) bool { return plan == "" || r.Plans != nil })
 }
 
 // isEnvoy tells a limit of Envoy's by its name, since a rule's own has no slash.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/tidegate/tidegate/internal/envoy/tree"
+	"github.com/tidegate/tidegate/internal/reply"
 )
 
 type descriptorStatus = rls.RateLimitResponse_DescriptorStatus
@@ -30,17 +31,15 @@ func report(status *descriptorStatus, over bool, limit *rls.RateLimitResponse_Ra
 	}
 	status.CurrentLimit, status.LimitRemaining = limit, clamp(remaining)
 	// Envoy reads only the seconds, and must not send a client back early.
-	status.DurationUntilReset = &durationpb.Duration{Seconds: wholeSeconds(reset)}
+	status.DurationUntilReset = &durationpb.Duration{Seconds: reply.RoundUp(reset, time.Second)}
 }
-
-func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
 
 func clamp(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
 
 // reportedLimit states a limit in the longest unit that divides its period. A period that is not
 // whole seconds is rounded up, and the count with it.
 func reportedLimit(name string, count int64, per time.Duration) *rls.RateLimitResponse_RateLimit {
-	if whole := time.Duration(wholeSeconds(per)) * time.Second; whole != per {
+	if whole := time.Duration(reply.RoundUp(per, time.Second)) * time.Second; whole != per {
 		count, per = int64(float64(count)*float64(whole)/float64(per)), whole
 	}
 	best := int(rls.RateLimitResponse_RateLimit_SECOND)

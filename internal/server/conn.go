@@ -25,6 +25,9 @@ type conn struct {
 	wanted, armed time.Time // the read deadline
 }
 
+// connKey leads from a request's context to its conn.
+type connKey struct{}
+
 // ownConn finds our connection beneath the one that net/http reports.
 func ownConn(c net.Conn) *conn {
 	if secure, ok := c.(*tls.Conn); ok {

@@ -42,10 +42,7 @@ func (cs *connections) admit(socket net.Conn) *conn {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if len(cs.open) >= cs.max {
-		if time.Since(cs.warned) > time.Minute {
-			cs.warned = time.Now()
-			cs.log.Warn("at the connection limit: closing the slowest", "addr", socket.LocalAddr().String(), "max_connections", cs.max)
-		}
+		cs.warn("at the connection limit: closing the slowest", "addr", socket.LocalAddr().String(), "max_connections", cs.max)
 		if !cs.closeSlowest(anyConn) {
 			return nil
 		}
@@ -54,6 +51,14 @@ func (cs *connections) admit(socket net.Conn) *conn {
 	c.startWaiting()
 	cs.open[c] = struct{}{}
 	return c
+}
+
+// warn logs once a minute at most.
+func (cs *connections) warn(message string, details ...any) {
+	if time.Since(cs.warned) > time.Minute {
+		cs.warned = time.Now()
+		cs.log.Warn(message, details...)
+	}
 }
 
 func anyConn(*conn) bool { return true }
@@ -91,10 +96,7 @@ func (cs *connections) forget(c *conn) {
 func (cs *connections) freeFile() bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if time.Since(cs.warned) > time.Minute {
-		cs.warned = time.Now()
-		cs.log.Warn("out of files: closing the slowest connections; raise the limit on open files, or lower --max-connections", "connections", len(cs.open))
-	}
+	cs.warn("out of files: closing the slowest connections; raise the limit on open files, or lower --max-connections", "connections", len(cs.open))
 	return cs.closeSlowest(anyConn)
 }
 

@@ -1,11 +1,6 @@
 package server
 
-import (
-	"net"
-	"net/http"
-
-	"github.com/tidegate/tidegate/internal/reply"
-)
+import "net/http"
 
 // A connection that speaks HTTP/2 carries many requests at once, so to bound connections is not enough.
 
@@ -15,8 +10,7 @@ func boundStreams(next http.Handler) http.Handler {
 		if r.ProtoMajor > 1 {
 			c := r.Context().Value(connKey{}).(*conn)
 			if !c.set.admitStream(c) {
-				w.Header().Set("Retry-After", "1")
-				reply.Problem(w, http.StatusServiceUnavailable, "The server has as many requests in hand as it may.")
+				tryAgain(w, "The server has as many requests in hand as it may.")
 				return
 			}
 			defer c.set.removeStream(c)
@@ -47,37 +41,4 @@ func (cs *connections) removeStream(c *conn) {
 		c.streams--
 		cs.streams--
 	}
-}
-
-// BoundConnections holds a service that is not [HTTP] to the same bounds on its connections. It cannot
-// see the service's requests, so the connection that makes room is one long without an answer.
-func BoundConnections(service Service, o HTTPOptions) Service {
-	return boundedService{service, newConnections(o.MaxConnections, o.Log)}
-}
-
-type boundedService struct {
-	Service
-	conns *connections
-}
-
-func (s boundedService) Serve(l net.Listener) error {
-	return s.Service.Serve(answeringListener{boundedListener{l, s.conns}})
-}
-
-type answeringListener struct{ net.Listener }
-
-func (l answeringListener) Accept() (net.Conn, error) {
-	c, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return answeringConn{c.(*conn)}, nil
-}
-
-// answeringConn has been waiting for its client since its last write.
-type answeringConn struct{ *conn }
-
-func (c answeringConn) Write(p []byte) (int, error) {
-	defer c.startWaiting()
-	return c.conn.Write(p)
 }

@@ -7,8 +7,6 @@ import (
 	"time"
 )
 
-type connKey struct{}
-
 // keepMoving lets an exchange last any time, but ends it when the client stalls.
 func keepMoving(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
