@@ -18,9 +18,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// ProgramVariable names the environment variable that picks the server
+// programVariable names the environment variable that picks the server
 // program, such as valkey-server. The default is redis-server.
-const ProgramVariable = "TIDEGATE_TEST_REDIS"
+const programVariable = "TIDEGATE_TEST_REDIS"
 
 // patience is how long anything may take on a busy machine.
 const patience = 30 * time.Second
@@ -81,10 +81,10 @@ func (s *Server) launch() bool {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	must(s.t, err)
 	defer log.Close()
-	cmd := exec.Command(cmp.Or(os.Getenv(ProgramVariable), "redis-server"), s.args...)
+	cmd := exec.Command(cmp.Or(os.Getenv(programVariable), "redis-server"), s.args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = s.dir, log, log, dieWithParent()
 	if err := cmd.Start(); err != nil {
-		s.t.Fatalf("redistest: %v; install Redis 7 or later, or name a server program in %s", err, ProgramVariable)
+		s.t.Fatalf("redistest: %v; install Redis 7 or later, or name a server program in %s", err, programVariable)
 	}
 	exited := make(chan struct{})
 	s.process, s.exited = cmd.Process, exited

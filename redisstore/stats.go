@@ -1,0 +1,40 @@
+package redisstore
+
+import "time"
+
+// Stats describes a store in this process.
+type Stats struct {
+	// Err is why a server is being passed over, or nil if all answer.
+	Err error
+	// Nodes is [Store.Nodes].
+	Nodes int
+	// Waiting is how many operations are queued for a round trip.
+	Waiting int
+	// Operations counts the charges and other operations sent for callers,
+	// RoundTrips the trips that carried them, and Failures the trips that failed.
+	Operations, RoundTrips, Failures int64
+}
+
+// Stats returns the present figures.
+func (s *Store) Stats() Stats {
+	stats := Stats{Nodes: s.Nodes(), Operations: s.calls.Load(), RoundTrips: s.roundTrips.Load(), Failures: s.failures.Load()}
+	for l := range s.lanes() {
+		if err := l.fault(); err != nil {
+			stats.Err = described(err)
+		}
+		l.mu.Lock()
+		stats.Waiting += l.waiting
+		l.mu.Unlock()
+	}
+	return stats
+}
+
+func (s *Store) observe(started time.Time, err error) {
+	s.roundTrips.Add(1)
+	if err != nil {
+		s.failures.Add(1)
+	}
+	if s.observer != nil {
+		s.observer(time.Since(started), err)
+	}
+}
