@@ -81,11 +81,15 @@ func run(lines, rounds int, folder string) (err error) {
 		fmt.Printf("| %s | %d | %.0f | %d ns | %.0f MB |\n", t.name, t.lines, float64(t.lines)/m.wall.Seconds(), int(m.cpu)/t.lines, m.memory/1e6)
 		results = append(results, m)
 	}
-	small, large := results[0], results[1]
-	fmt.Printf("\nSpeed: %.2f× the target of 1,000,000 lines a second.\n", 10*float64(lines)/large.wall.Seconds()/1e6)
-	fmt.Printf("Ten times the lines: %.1f× the time (target: about 10×) and %.2f× the memory (target: 1×).\n",
-		large.wall.Seconds()/small.wall.Seconds(), large.memory/small.memory)
+	fmt.Printf("\nSpeed: %.2f× the target of 1,000,000 lines a second.\n", 10*float64(lines)/results[1].wall.Seconds()/1e6)
+	printGrowth("lines", results[0], results[1])
+	printGrowth("lines and clients", results[3], results[4])
 	return nil
+}
+
+func printGrowth(what string, small, large measure) {
+	fmt.Printf("Ten times the %s: %.1f× the time (target: about 10×) and %.2f× the memory (target: 1×).\n",
+		what, large.wall.Seconds()/small.wall.Seconds(), large.memory/small.memory)
 }
 
 type measure struct {
