@@ -85,6 +85,8 @@ func (p *parser) parse(line string) error {
 	switch {
 	case line[0] == '{':
 		return p.parseJSON(line)
+	case line == "[" || strings.HasPrefix(line, "[{"):
+		return errJSONArray
 	case line[0] == '[' && len(line) > 5 && line[5] == '-': // a year, not an IPv6 address
 		return p.parseEnvoy(line)
 	}

@@ -135,6 +135,8 @@ func TestUnreadableLinesNameTheCause(t *testing.T) {
 		combined[:49] + combined:           "cut off",
 		`[2025-03-03T09:00:00Z] "GET /" 2`: "cut off",
 		`{"ts":1740992400,"request":{"ur`:  "not valid JSON",
+		`[{"ts":1740992400,"path":"/"}]`:   "a JSON array",
+		"[\n  {\n":                         "a JSON array",
 		`{"when":1,"path":"/"}`:            "--field time=",
 		`{"ts":1740992400,"msg":"ready"}`:  "--field ip=",
 		`{"time":"03/04/25","path":"/"}`:   `"03/04/25" is not a time`,

@@ -12,6 +12,7 @@ import (
 
 var (
 	errJSON      = errors.New("cut off, or not valid JSON")
+	errJSONArray = errors.New("a JSON array; give one object a line, as jq -c '.[]' writes them")
 	errNoTime    = errors.New("no time in this JSON; name its key with --field time=KEY")
 	errNoRequest = errors.New("no client or path in this JSON; name their keys with --field ip=KEY and --field path=KEY")
 )
