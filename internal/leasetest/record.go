@@ -21,8 +21,8 @@ type Admission struct {
 // Record is all that a fleet admitted on one key, which began rested.
 type Record []Admission
 
-// Between returns the units certainly admitted from one time until before another.
-func (r Record) Between(from, to time.Duration) (units int64) {
+// between returns the units certainly admitted from one time until before another.
+func (r Record) between(from, to time.Duration) (units int64) {
 	for _, a := range r {
 		if a.Asked >= from && a.Answered < to {
 			units += a.Cost
@@ -50,7 +50,7 @@ func (r Record) Peak(l tidegate.Limit) (share float64, err error) {
 			last = max(last, a.Answered)
 		}
 		for span := last + 1; span > time.Millisecond; span /= 3 {
-			check(r.Between(0, span), promise(span), fmt.Sprint("in the first ", span))
+			check(r.between(0, span), promise(span), fmt.Sprint("in the first ", span))
 			check(r.MostInAny(span), promise(span)+float64(l.Burst), fmt.Sprint("within ", span))
 		}
 	case tidegate.SlidingWindow:

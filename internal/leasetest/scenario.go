@@ -87,7 +87,7 @@ func (r *Report) Add(d tidegate.Decision, a Admission) {
 // Used returns the share of the limit that was admitted after the first period, whose burst would flatter it.
 func (r Report) Used(duration time.Duration) float64 {
 	periods := float64(duration-r.Limit.Per) / float64(r.Limit.Per)
-	return float64(r.Admitted.Between(r.Limit.Per, duration)) / (float64(r.Limit.Count) * periods)
+	return float64(r.Admitted.between(r.Limit.Per, duration)) / (float64(r.Limit.Count) * periods)
 }
 
 // Check returns the report's [Record.Peak], and an error if any bound was passed.
