@@ -75,7 +75,7 @@ type bucketProbe struct {
 	passes      int
 
 	roomy  *algo.Limit
-	bucket algo.Entry
+	bucket *algo.Entry
 	peak   int64
 	// The climb since the bucket was last unused, and the one that led to the peak.
 	climb, steepest climb
@@ -98,7 +98,7 @@ func (p *bucketProbe) try(count int64) {
 		}
 	}
 	p.roomy = limit.(*algo.Limit)
-	p.bucket, p.peak = *algo.NewEntry(p.roomy), 0
+	p.bucket, p.peak = algo.NewEntry(p.roomy), 0
 	p.last, p.while, p.longest = 0, 0, 0
 }
 

@@ -55,11 +55,11 @@ func (windowGauge) adds() bool { return true }
 func (windowGauge) alone(cost int64) int64 { return min(cost, algo.MaxCount) }
 
 func (g windowGauge) newProbe() probe {
-	return &windowProbe{entry: *algo.NewEntry(g.roomy), roomy: g.roomy}
+	return &windowProbe{entry: algo.NewEntry(g.roomy), roomy: g.roomy}
 }
 
 type windowProbe struct {
-	entry algo.Entry
+	entry *algo.Entry
 	roomy *algo.Limit
 	peak  int64
 }
