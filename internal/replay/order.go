@@ -58,12 +58,7 @@ func (s *sorter) add(e *accesslog.Entry) error {
 }
 
 func (s *sorter) endRun(b *batch) *spool.List {
-	slices.SortFunc(b.requests, func(x, y unsorted) int {
-		if x.time != y.time {
-			return cmp.Compare(x.time, y.time)
-		}
-		return int(x.from - y.from)
-	})
+	slices.SortStableFunc(b.requests, func(x, y unsorted) int { return cmp.Compare(x.time, y.time) })
 	list := s.file.NewList()
 	for i, r := range b.requests {
 		if i > 0 {
