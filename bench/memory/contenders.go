@@ -14,13 +14,10 @@ import (
 	"github.com/tidegate/tidegate"
 )
 
-// period is long, so that no key is refilled during a run.
-const period = 24 * time.Hour
-
 // contender makes a keyed limiter of count per period, on its default settings.
 type contender struct {
 	name string
-	make func(count int) (allow func(key string) bool, stop func())
+	make func(count int, period time.Duration) (allow func(key string) bool, stop func())
 }
 
 var ctx = context.Background()
@@ -33,7 +30,7 @@ func must[T any](value T, err error) T {
 }
 
 func ours(a tidegate.Algorithm) contender {
-	return contender{a.String(), func(count int) (func(string) bool, func()) {
+	return contender{a.String(), func(count int, period time.Duration) (func(string) bool, func()) {
 		lim := must(tidegate.New(tidegate.Limit{Count: int64(count), Per: period, Algorithm: a}))
 		return func(key string) bool {
 			d, _ := lim.Allow(ctx, key)
@@ -43,18 +40,18 @@ func ours(a tidegate.Algorithm) contender {
 }
 
 var rivals = []contender{
-	{"x/time/rate", func(count int) (func(string) bool, func()) {
-		limiters := newKeyedRate(count)
+	{"x/time/rate", func(count int, period time.Duration) (func(string) bool, func()) {
+		limiters := newKeyedRate(count, period)
 		return func(key string) bool { return limiters.of(key).Allow() }, func() {}
 	}},
-	{"go-limiter", func(count int) (func(string) bool, func()) {
+	{"go-limiter", func(count int, period time.Duration) (func(string) bool, func()) {
 		store := must(memorystore.New(&memorystore.Config{Tokens: uint64(count), Interval: period}))
 		return func(key string) bool {
 			_, _, _, ok, _ := store.Take(ctx, key)
 			return ok
 		}, func() { _ = store.Close(ctx) }
 	}},
-	{"throttled", func(count int) (func(string) bool, func()) {
+	{"throttled", func(count int, period time.Duration) (func(string) bool, func()) {
 		quota := throttled.RateQuota{MaxRate: throttled.PerDuration(count, period), MaxBurst: count - 1}
 		lim := must(throttled.NewGCRARateLimiterCtx(must(memstore.NewCtx(0)), quota))
 		return func(key string) bool {
@@ -62,7 +59,7 @@ var rivals = []contender{
 			return err == nil && !limited
 		}, func() {}
 	}},
-	{"ulule", func(count int) (func(string) bool, func()) {
+	{"ulule", func(count int, period time.Duration) (func(string) bool, func()) {
 		lim := ulule.New(ululememory.NewStore(), ulule.Rate{Period: period, Limit: int64(count)})
 		return func(key string) bool {
 			state, _ := lim.Get(ctx, key)
@@ -71,7 +68,7 @@ var rivals = []contender{
 	}},
 	// httprate decides only inside its middleware. This is its counter alone,
 	// without the lock and second clock reading that the middleware adds.
-	{"httprate", func(count int) (func(string) bool, func()) {
+	{"httprate", func(count int, period time.Duration) (func(string) bool, func()) {
 		counter := httprate.NewLocalLimitCounter(period)
 		return func(key string) bool {
 			now := time.Now().UTC()

@@ -57,30 +57,31 @@ var forms = []form{
 // keyedRate is x/time/rate in an xsync map.
 type keyedRate struct {
 	limiters *xsync.Map[string, *rate.Limiter]
-	count    int
+	refill   rate.Limit
+	burst    int
 }
 
-func newKeyedRate(count int) keyedRate {
-	return keyedRate{xsync.NewMap[string, *rate.Limiter](), count}
+func newKeyedRate(count int, period time.Duration) keyedRate {
+	return keyedRate{xsync.NewMap[string, *rate.Limiter](), rate.Limit(float64(count) / period.Seconds()), count}
 }
 
 func (k keyedRate) of(key string) *rate.Limiter {
 	lim, ok := k.limiters.Load(key)
 	if !ok {
-		lim, _ = k.limiters.LoadOrStore(key, rate.NewLimiter(rate.Limit(float64(k.count)/period.Seconds()), k.count))
+		lim, _ = k.limiters.LoadOrStore(key, rate.NewLimiter(k.refill, k.burst))
 	}
 	return lim
 }
 
 func (f form) contenders() []contender {
-	return []contender{{"ours", func(count int) (func(string) bool, func()) {
+	return []contender{{"ours", func(count int, period time.Duration) (func(string) bool, func()) {
 		var lim [3]*tidegate.Limiter
 		for i := range lim {
 			lim[i] = must(tidegate.New(tidegate.Limit{Count: int64(count), Per: period}))
 		}
 		return func(key string) bool { return f.ours(lim, key) }, func() {}
-	}}, {"theirs", func(count int) (func(string) bool, func()) {
-		lim := [3]keyedRate{newKeyedRate(count), newKeyedRate(count), newKeyedRate(count)}
+	}}, {"theirs", func(count int, period time.Duration) (func(string) bool, func()) {
+		lim := [3]keyedRate{newKeyedRate(count, period), newKeyedRate(count, period), newKeyedRate(count, period)}
 		return func(key string) bool { return f.theirs(lim, key) }, func() {}
 	}}}
 }

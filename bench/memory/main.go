@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"iter"
@@ -34,7 +35,7 @@ type entrant struct {
 
 func (e *entrant) start(w workload) {
 	before := heap()
-	e.allow, e.stop = e.make(w.count)
+	e.allow, e.stop = e.make(w.count, cmp.Or(w.period, long))
 	for _, key := range w.known {
 		e.allow(key)
 	}
@@ -46,6 +47,14 @@ func enter(w workload, contenders []contender) (field []*entrant) {
 		e := &entrant{contender: c}
 		e.start(w)
 		field = append(field, e)
+	}
+	if w.period != 0 {
+		time.Sleep(w.period / 10)
+		for _, e := range field {
+			for _, key := range w.known {
+				e.allow(key)
+			}
+		}
 	}
 	return field
 }
@@ -161,7 +170,7 @@ func describeSizes(field []*entrant) string {
 func describeAllocations() string {
 	text, keys := "Allocations in 10,000 decisions on known keys:", numbered("user:%d", 100)
 	for _, a := range algorithms {
-		allow, _ := ours(a).make(plenty)
+		allow, _ := ours(a).make(plenty, long)
 		text += fmt.Sprintf(" %v %.0f;", a, testing.AllocsPerRun(1, func() {
 			for i := range 10_000 {
 				allow(keys[i%len(keys)])

@@ -14,6 +14,8 @@ import (
 type workload struct {
 	name  string
 	count int
+	// period is set for keys with a history: they are used again in a later tenth of it.
+	period time.Duration
 	// known keys are each used once before the clock starts.
 	known []string
 	// stream is read round and round, by each core from its own place.
@@ -22,7 +24,11 @@ type workload struct {
 	once bool
 }
 
-const plenty = 1_000_000_000
+const (
+	plenty = 1_000_000_000
+	// long is the usual period, in which no key is refilled during a run.
+	long = 24 * time.Hour
+)
 
 func numbered(format string, n int) []string {
 	keys := make([]string, n)
@@ -51,6 +57,12 @@ func uniform(name, format string, n, count int) workload {
 	return workload{name: name, count: count, known: keys, stream: drawn(keys, func(i int) int { return order[i%n] })}
 }
 
+func withHistory(n int) workload {
+	w := uniform(fmt.Sprintf("%d keys with a history", n), "user:%d", n, plenty)
+	w.period = 30 * time.Second
+	return w
+}
+
 // headline yields the scenarios that the targets are stated for.
 func headline(yield func(workload) bool) {
 	for _, n := range []int{1, 10_000, 1_000_000} {
@@ -67,6 +79,7 @@ func awkward(yield func(workload) bool) {
 	_ = yield(uniform("300-byte keys", strings.Repeat("k", 294)+"%06d", 10_000, plenty)) &&
 		yield(workload{name: "skewed keys", count: 1000, known: keys, stream: drawn(keys, func(int) int { return int(zipf.Uint64()) })}) &&
 		yield(uniform("a prime count", "user:%d", 10_000, 999_999_937)) &&
+		yield(withHistory(10_000)) && yield(withHistory(1_000_000)) &&
 		yield(workload{name: "every key new", count: 100, stream: numbered("user:%d", 400_000), once: true})
 }
 

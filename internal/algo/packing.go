@@ -47,7 +47,7 @@ func NewPacking(l *Limit, now int64) *Packing {
 	p := &Packing{limit: l, epoch: now, step: l.per, Expires: now + max(int64(10*time.Minute), l.per/16)}
 	switch {
 	case l.Algorithm.IsBucket():
-		p.rates[Rested].Store(&rate{beatsPerTick: 1})
+		p.rates[Rested].Store(new(rate))
 		return p
 	case l.Algorithm == SlidingWindow:
 		p.step, p.tail = l.cellWidth, l.per
@@ -90,8 +90,6 @@ func (p *Packing) Used(w Word, now int64) int64 {
 // RestsAt is [State.RestsAt] for a word.
 func (p *Packing) RestsAt(w Word) int64 {
 	switch l := p.limit; {
-	case w == Rested:
-		return 0
 	case l.Algorithm.IsBucket():
 		return p.fullAt(w)
 	case l.Algorithm == WeightedWindow:

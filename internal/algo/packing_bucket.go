@@ -65,13 +65,18 @@ func (r *rate) slackPerBeat() int64 { return r.count / int64(r.beatsPerTick) }
 
 func (p *Packing) rate(w Word) *rate { return p.rates[w>>bodyBits].Load() }
 
-func (p *Packing) fullAt(w Word) int64 { return p.epoch + int64(p.rate(w).ticks(uint64(w&bodyMask))) }
+func (p *Packing) fullAt(w Word) int64 {
+	if w == Rested {
+		return 0
+	}
+	return p.epoch + int64(p.rate(w).ticks(uint64(w&bodyMask)))
+}
 
-func (p *Packing) bucket(w Word) Bucket {
-	r, full := p.rate(w), p.fullAt(w)
-	b := Bucket{moment{Tick: full}, r.count}
-	if early := uint64(full-p.epoch)*r.beatsPerTick - uint64(w&bodyMask); early != 0 {
-		b.Full.Slack = int64(early) * r.slackPerBeat()
+func (p *Packing) bucket(w Word) (b Bucket) {
+	r := p.rate(w)
+	b.Full.Tick, b.Count = p.fullAt(w), r.count
+	if r.beatsPerTick > 1 {
+		b.Full.Slack = (int64(r.beatsPerTick)*(b.Full.Tick-p.epoch) - int64(w&bodyMask)) * r.slackPerBeat()
 	}
 	return b
 }

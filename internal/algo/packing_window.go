@@ -12,6 +12,9 @@ func (p *Packing) window(t int64, counts int64) Word {
 }
 
 func (p *Packing) split(w Word) (t, counts int64) {
+	if w == Rested {
+		return 0, 0
+	}
 	shift := p.countBits & 63
 	return p.epoch + int64(w&bodyMask>>shift)*p.step, int64(w & (1<<shift - 1))
 }

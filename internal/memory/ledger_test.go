@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/store"
 )
 
 func limitOf(t *testing.T, a algo.Algorithm, count int64, per time.Duration) *algo.Limit {
@@ -43,29 +44,143 @@ func heapBytes() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-// The suite holds groups to the exact model, and this holds the short cut to groups.
-func TestTakeAnswersAsAGroupDoes(t *testing.T) {
+// The suite holds entries to the exact model, and this holds the short cut and its words to entries.
+func TestTakeAnswersAsAnEntryDoes(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, a algo.Algorithm) {
 		r := rand.New(rand.NewPCG(1, uint64(a)))
-		for _, count := range []int64{1, 7, 100, 999_983, 999_999_999_989} {
-			limits := []*algo.Limit{limitOf(t, a, count, 3*time.Second), limitOf(t, a, count+3, 3*time.Second)}
-			short, long, l := NewLedger(limits[0], MinKeys, nil), NewLedger(limits[0], MinKeys, nil), limits[0]
-			long.mayGoBack = true
-			var group Group
-			for step := range 2000 {
-				if r.IntN(100) == 0 {
-					l = limits[r.IntN(2)]
+		for _, count := range []int64{1, 7, 100, 999_983, 1 << 30, 999_999_999_969} {
+			for _, per := range []time.Duration{time.Millisecond, 3 * time.Second, algo.Day, algo.MaxPer} {
+				var limits []*algo.Limit
+				for more := range int64(20) { // more counts than a packing has tags for
+					limits = append(limits, limitOf(t, a, count+more, per))
 				}
-				time.Sleep(time.Duration(r.IntN(2)) * time.Duration(r.Int64N(int64(8*time.Second)>>r.IntN(12))))
-				op := algo.Op{Limit: l, Cost: 1 + int64(r.IntN(2))*r.Int64N(count)}
-				group.Add(long, "key", &op)
-				group.Apply()
-				if got := short.Take(l, "key", op.Cost); got != op.Verdict {
-					t.Fatalf("count %d, step %d: got %+v, want %+v", count, step, got, op.Verdict)
+				if a == algo.FixedWindow && per == algo.Day {
+					limits = []*algo.Limit{inZone(t, count, "Europe/Berlin"), inZone(t, count+1, "Europe/Berlin")}
 				}
+				takeBothWays(t, r, limits)
 			}
 		}
 	})
+}
+
+func inZone(t *testing.T, count int64, name string) *algo.Limit {
+	t.Helper()
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l, err := algo.NewLimit(algo.Config{Algorithm: algo.FixedWindow, Count: count, Per: algo.Day, Zone: zone})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+// takeBothWays asks a ledger and bare entries alike, over a span in which packings expire.
+func takeBothWays(t *testing.T, r *rand.Rand, limits []*algo.Limit) {
+	l, now := limits[0], time.Date(2027, 3, 20, 0, 0, 0, 0, time.UTC)
+	g := NewLedger(l, MinKeys, func() time.Time { return now })
+	entries := []*algo.Entry{algo.NewEntry(l), algo.NewEntry(l), algo.NewEntry(l)}
+	for step := range 600 {
+		if r.IntN(20) == 0 {
+			l = limits[r.IntN(len(limits))]
+		}
+		if r.IntN(2) == 0 {
+			now = now.Add(time.Duration(r.Int64N(int64(2*l.Per) >> r.IntN(12))))
+		}
+		if r.IntN(50) == 0 {
+			now = now.Add(time.Duration(r.Int64N(int64(time.Hour))))
+		}
+		key, op := r.IntN(len(entries)), algo.Op{Limit: l, Cost: 1 + int64(r.IntN(2))*r.Int64N(l.Capacity)>>r.IntN(40)}
+		algo.Apply([]algo.Step{{Op: &op, Entry: entries[key]}}, now.UnixNano())
+		if got := g.Take(l, strconv.Itoa(key), op.Cost); got != op.Verdict {
+			t.Fatalf("%d per %v, step %d: got %+v, want %+v", l.Count, l.Per, step, got, op.Verdict)
+		}
+	}
+}
+
+func spilledKeys(g *Ledger) (n int) {
+	for i := range g.directory {
+		if s := g.directory[i].Load(); int(s.first) == i {
+			for j := range s.slots {
+				if s.slots[j].load() == spilled {
+					n++
+				}
+			}
+		}
+	}
+	return n
+}
+
+func TestKeysStayPackedThroughPlansAndYears(t *testing.T) {
+	for _, a := range []algo.Algorithm{algo.TokenBucket, algo.FixedWindow, algo.WeightedWindow} {
+		now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+		plans := []*algo.Limit{limitOf(t, a, 12_347, time.Minute), limitOf(t, a, 999, time.Minute)}
+		g := NewLedger(plans[0], MinKeys, func() time.Time { return now })
+		for range 5 {
+			now = now.AddDate(1, 0, 0)
+			for range 3 {
+				now = now.Add(time.Second)
+				touch(g, plans[0], "paid", 20)
+				touch(g, plans[1], "free", 20)
+			}
+			if n := spilledKeys(g); n != 0 {
+				t.Errorf("%v: %d keys are spilled in %d", a, n, now.Year())
+			}
+		}
+	}
+}
+
+func TestUsageOutlivesAPackingAtMoreCountsThanItHasTags(t *testing.T) {
+	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	g := NewLedger(limitOf(t, algo.TokenBucket, 1, algo.MaxPer), MinKeys, func() time.Time { return now })
+	for round := range int64(3) {
+		for count := int64(3); count < 40; count++ {
+			got := g.Take(limitOf(t, algo.TokenBucket, count, algo.MaxPer), strconv.FormatInt(count, 10), 1)
+			if got.Remaining != count-round-1 {
+				t.Fatalf("round %d: %d of %d remain", round, got.Remaining, count)
+			}
+		}
+		g.packing.Store(algo.NewPacking(g.limit, now.UnixNano()))
+		now = now.Add(time.Hour)
+	}
+}
+
+// A test's virtual time begins in the year 2000, and its limiter may have been made outside it.
+func TestALedgerServesTimesBeforeItWasMade(t *testing.T) {
+	for _, a := range algo.Algorithms {
+		l := limitOf(t, a, 1, time.Second)
+		g := NewLedger(l, MinKeys, nil)
+		synctest.Test(t, func(t *testing.T) {
+			if first, second := g.Take(l, "key", 1), g.Take(l, "key", 1); first.Refused() || second.RetryAfter == 0 || second.RetryAfter > 2*time.Second {
+				t.Errorf("%v: got %+v and then %+v", a, first, second)
+			}
+		})
+	}
+}
+
+func TestAskingAboutAKeyTakesNoRoom(t *testing.T) {
+	l := limitOf(t, algo.TokenBucket, 5, time.Minute)
+	g, op := NewLedger(l, MinKeys, nil), algo.Op{Limit: l, Cost: 1, DryRun: true}
+	var group Group
+	group.Add(g, "new", &op)
+	if group.Apply(); op.Remaining != 5 || g.Keys() != 0 {
+		t.Errorf("%d remain and %d keys are held, want 5 and 0", op.Remaining, g.Keys())
+	}
+}
+
+// A rebuild drops keys not yet charged, which must not keep a group from ever holding all of its own.
+func TestTheLargestGroupOfNewKeysFitsInANewLedger(t *testing.T) {
+	l := limitOf(t, algo.TokenBucket, 5, time.Minute)
+	g, ops := NewLedger(l, MinKeys, nil), make([]algo.Op, store.MaxOps)
+	var group Group
+	for i := range ops {
+		ops[i] = algo.Op{Limit: l, Cost: 1}
+		group.Add(g, strconv.Itoa(i), &ops[i])
+	}
+	if group.Apply(); g.Keys() != len(ops) || ops[0].Remaining != 4 {
+		t.Errorf("%d keys are held, the first with %d remaining", g.Keys(), ops[0].Remaining)
+	}
 }
 
 func TestOnePassesPerKeyWhileTheTableGrowsAndSweeps(t *testing.T) {
@@ -198,6 +313,7 @@ func TestMemoryFollowsUse(t *testing.T) {
 	}{
 		{limitOf(t, algo.SlidingLog, 1_000_000, time.Minute), 200, 200_000},
 		{limitOf(t, algo.TokenBucket, 7, 3*time.Hour), 250_000, 40 * 250_000},
+		{limitOf(t, algo.SlidingWindow, 7, 3*time.Hour), 60_000, 40 * 60_000},
 	} {
 		before := heapBytes()
 		g := NewLedger(c.limit, DefaultKeys, nil)

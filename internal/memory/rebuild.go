@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/store"
 )
 
 const (
@@ -17,8 +18,6 @@ const (
 	sampleSize = 128
 	// splitKeys is how many keys make a shard split, while the directory has places for both halves.
 	splitKeys = 2048
-	// largestGroup is more keys than any group has.
-	largestGroup = 128
 )
 
 // tenant is a key whose slot has been seized.
@@ -75,7 +74,7 @@ func (g *Ledger) rebuild(old *shard, now int64) {
 		keys = g.evict(old, keys, now)
 	}
 	// Unused keys may be those of a group that is still finding the rest. It must fit in the end.
-	extra, at := min(unused, largestGroup), old.span
+	extra, at := min(unused, store.MaxOps), old.span
 	if len(keys) > splitKeys && int(at.stride) < len(g.directory) {
 		upper := partition(keys, func(k tenant) bool { return g.place(k.hash)&uint(at.stride) == 0 })
 		g.publish(g.settle(old, span{at.first + at.stride, 2 * at.stride}, keys[upper:], extra, now))

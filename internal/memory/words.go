@@ -14,34 +14,33 @@ const (
 // applyToWords is a short cut for the commonest group: plain takes of packed keys, none of which
 // has to wait. It decides first and locks only to write, so a refusal only reads.
 func applyToWords(members []member) (now int64, _ attempt) {
+	dry := members[0].op.DryRun
 	for i := range members {
-		if !members[i].read(members[:i]) {
+		switch m := &members[i]; {
+		case m.op.DryRun != dry || !m.read(members[:i]):
 			return 0, unsuited
-		}
-		if word := members[i].word; word == locked {
+		case m.word == locked:
 			return 0, crossed
-		} else if !isPacked(word) {
+		case !isPacked(m.word):
 			return 0, unsuited
 		}
 	}
 	now = members[0].ledger.clock.now()
-	passed, changes := true, false
+	passed := true
 	for i := range members {
 		m, op := &members[i], members[i].op
 		m.next, op.Verdict = m.packing.Take(op.Limit, m.word, now, op.Cost)
 		if m.next == algo.Spills || op.Refused() && op.Patience > 0 {
 			return 0, unsuited
 		}
-		if op.DryRun {
-			m.next = m.word
-		}
-		passed, changes = passed && !op.Blocks(), changes || m.next != m.word
+		passed = passed && !op.Blocks()
 	}
-	if passed && changes && !write(members) {
+	charged := passed && !dry
+	if charged && !write(members) {
 		return 0, crossed
 	}
 	for i := range members {
-		members[i].report(passed, now)
+		members[i].report(charged, now)
 	}
 	return now, done
 }
@@ -56,7 +55,15 @@ func (m *member) read(earlier []member) bool {
 			return false
 		}
 	}
-	s, i := m.ledger.findOrAdd(m.hash)
+	s := m.ledger.home(m.hash)
+	i, found := s.find(m.hash)
+	if !found && m.op.DryRun { // asking about a key takes no room
+		m.packing, m.slot, m.word = s.packing, nil, algo.Rested
+		return true
+	}
+	if !found {
+		s, i = m.ledger.findOrAdd(m.hash)
+	}
 	m.packing, m.slot = s.packing, s.slot(i)
 	m.word = m.slot.load()
 	return true
@@ -81,11 +88,11 @@ func write(members []member) bool {
 }
 
 // report completes the op's result.
-func (m *member) report(passed bool, now int64) {
+func (m *member) report(charged bool, now int64) {
 	op := m.op
 	switch op.Delay, op.Moved = 0, 0; {
 	case op.Refused():
-	case passed && !op.DryRun:
+	case charged:
 		op.Moved, op.Receipt = op.Cost, m.packing.Receipt(m.next, now)
 	default:
 		op.Verdict = m.packing.Standing(op.Limit, m.word, now)
