@@ -34,7 +34,10 @@ var (
 	// ErrInvalidCost is returned for a cost below 0 or above 10^12.
 	ErrInvalidCost = engine.ErrInvalidCost
 	// ErrNeverFits is returned for a cost above the burst or count, which no wait would admit.
+	// In a [Group], the costs for one key of one limiter count together.
 	ErrNeverFits = engine.ErrNeverFits
+	// ErrTooManyCharges is returned for a [Group] of more than 100.
+	ErrTooManyCharges = engine.ErrTooManyCharges
 	// ErrNoTurn is returned by Wait, at once, if the turn would come too late or the queue is full.
 	ErrNoTurn = errors.New("no turn can be booked in time")
 )

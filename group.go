@@ -123,10 +123,8 @@ func (g Group) batch() *engine.Batch {
 func (g Group) decide(run func(*engine.Batch) error) (GroupDecision, error) {
 	b := g.batch()
 	defer b.Release()
-	for _, c := range b.Charges {
-		if err := c.Meter.CheckCost(c.Cost); err != nil {
-			return GroupDecision{}, fmt.Errorf("tidegate: %w", err)
-		}
+	if err := b.CheckCosts(); err != nil {
+		return GroupDecision{}, fmt.Errorf("tidegate: %w", err)
 	}
 	if err := run(b); err != nil {
 		return GroupDecision{}, err

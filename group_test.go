@@ -113,6 +113,15 @@ func TestAGroupSettlesEachCost(t *testing.T) {
 	})
 }
 
+func TestCostsForOneKeyMustFitTogether(t *testing.T) {
+	lim := newLimiter(t, limit{Count: 5, Per: time.Hour})
+	_, err := tidegate.Group{{Limiter: lim, Key: "a", Cost: 3}, {Limiter: lim, Key: "a", Cost: 3}}.Allow(t.Context())
+	expectError(t, err, tidegate.ErrNeverFits)
+	d := must(tidegate.Group{{Limiter: lim, Key: "a", Cost: 3}, {Limiter: lim, Key: "b", Cost: 3}, {Limiter: lim, Key: "a", Cost: 2}}.Allow(t.Context()))
+	expect(t, "allowed", d.Allowed, true)
+	expect(t, "remaining", d.Remaining, 0)
+}
+
 func TestAnOversizedGroupIsAnError(t *testing.T) {
 	lim := newLimiter(t, limit{Count: 1, Per: time.Hour}, tidegate.WithMaxKeys(1000))
 	var group tidegate.Group
@@ -120,7 +129,7 @@ func TestAnOversizedGroupIsAnError(t *testing.T) {
 		group = append(group, tidegate.Charge{Limiter: lim, Key: strconv.Itoa(i), Cost: 1})
 	}
 	_, err := group.Allow(t.Context())
-	expect(t, "101 charges are taken", err == nil, false)
+	expectError(t, err, tidegate.ErrTooManyCharges)
 	expect(t, "100 charges pass", must(group[:100].Allow(t.Context())).Allowed, true)
 }
 

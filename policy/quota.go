@@ -185,7 +185,7 @@ func (p *Policy) resolve(s *Status) error {
 	}
 	s.patience, s.Limit, s.Window = q.patience, s.meter.Limit.Count, s.meter.Limit.Per
 	if s.Cost > q.meter.Limit.Capacity && r.Cost == 0 && !s.Shadow && (s.mode == Charge || s.mode == Peek) {
-		if err := q.meter.CheckCost(s.Cost); err != nil {
+		if err := q.meter.CheckFit(s.Cost); err != nil {
 			return badRequest(fmt.Errorf("rule %q: %w", r.Name, err))
 		}
 	}

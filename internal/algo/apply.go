@@ -8,8 +8,6 @@ type Entry struct {
 	// Seen is the clock at the key's last change. The key's time never falls
 	// below it, so no span is credited twice.
 	Seen int64
-
-	wanted int64 // by the call's earlier ops
 }
 
 // Step pairs an op with its key.
@@ -21,18 +19,18 @@ type Step struct {
 // Apply decides the steps as one call and fills in their results.
 func Apply(steps []Step, now int64) {
 	passed, delay, extra := true, time.Duration(0), int64(MaxCount)
-	for _, s := range steps {
+	for i, s := range steps {
 		s.Result = Result{}
 		s.catchUp(s.Limit, now)
 		if s.Verb != Take {
 			continue
 		}
-		s.weigh(now)
+		s.weigh(now, wanted(steps[:i], s.Entry)+s.Cost)
 		if !s.Advisory {
 			passed, delay = passed && !s.Refused(), max(delay, s.Delay)
 		}
 		if s.Extra > 0 {
-			extra = min(extra, s.Extra, (s.remaining(s.Limit, now)-s.wanted+1)/2)
+			extra = min(extra, s.Extra, (s.remaining(s.Limit, now)-wanted(steps[:i+1], s.Entry)+1)/2)
 		}
 	}
 	if !passed || delay > 0 {
@@ -47,9 +45,18 @@ func Apply(steps []Step, now int64) {
 		}
 	}
 	for _, s := range steps {
-		s.wanted = 0
 		s.Remaining, s.ResetAfter = s.remaining(s.Limit, now), s.resetAfter(s.Limit, now)
 	}
+}
+
+// wanted returns what the weighed steps would take from a key.
+func wanted(steps []Step, key *Entry) (cost int64) {
+	for _, s := range steps {
+		if s.Entry == key && s.Verb == Take && !s.Refused() {
+			cost += s.Cost
+		}
+	}
+	return cost
 }
 
 // Take is [Apply] for the commonest case: one impatient Take, of between 1 and the capacity.
@@ -98,10 +105,9 @@ func (e *Entry) catchUp(l *Limit, now int64) {
 	}
 }
 
-// weigh sets a Take's RetryAfter or its Delay.
-func (s Step) weigh(now int64) {
+// weigh sets a Take's RetryAfter or its Delay. The cost includes those of the call's earlier ops on the key.
+func (s Step) weigh(now, cost int64) {
 	l, clock := s.Limit, s.clock(now)
-	cost := s.wanted + s.Cost
 	if cost > l.Capacity || l.Count == 0 {
 		s.RetryAfter = l.Per
 		return
@@ -115,7 +121,6 @@ func (s Step) weigh(now int64) {
 		s.RetryAfter = duration(accepted - now)
 		return
 	}
-	s.wanted = cost
 	if turn > clock {
 		s.Delay = duration(turn - now)
 	}

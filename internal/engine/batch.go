@@ -78,6 +78,29 @@ func (b *Batch) Add(m *Meter, key string, cost int64) *Charge {
 	return c
 }
 
+// CheckCosts returns an error for a batch that no amount of waiting would admit.
+// The charges to one key must fit together.
+func (b *Batch) CheckCosts() error {
+	if len(b.Charges) > store.MaxOps {
+		return ErrTooManyCharges
+	}
+	for i, c := range b.Charges {
+		if err := CheckAmount(c.Cost); err != nil {
+			return err
+		}
+		total := c.Cost
+		for _, earlier := range b.Charges[:i] {
+			if earlier.Meter == c.Meter && earlier.Key == c.Key {
+				total += earlier.Cost
+			}
+		}
+		if err := c.Meter.CheckFit(total); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Do decides the batch, booking turns but not waiting for them. A refusal or a
 // failed store is no error; the context's end is.
 func (b *Batch) Do(ctx context.Context) error {

@@ -104,12 +104,9 @@ func CheckAmount(cost int64) error {
 	return nil
 }
 
-// CheckCost returns an error for a cost that no amount of waiting would admit.
+// CheckFit returns an error for a cost that no amount of waiting would admit.
 // A count of 0 is a refusal, not an error: it is how a limit is shut.
-func (m *Meter) CheckCost(cost int64) error {
-	if err := CheckAmount(cost); err != nil {
-		return err
-	}
+func (m *Meter) CheckFit(cost int64) error {
 	if cost > m.Limit.Capacity && m.Limit.Count > 0 {
 		return fmt.Errorf("%w: %d is more than %d", ErrNeverFits, cost, m.Limit.Capacity)
 	}

@@ -42,13 +42,15 @@ func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 		case word == moved:
 			s.awaitRebuild()
 			return g.Take(l, key, cost)
-		case word == spilled && slot.swap(spilled, locked):
-			entry := s.entry(i)
-			now := g.clock.now()
-			verdict := entry.Take(l, now, cost)
-			slot.store(spilled)
-			g.sweepIfDue(now)
-			return verdict
+		case word == spilled:
+			// Neither the entry nor its State is ever replaced. Read before the lock, they miss the cache together with the slot.
+			if entry := s.entry(i); entry.State != nil && slot.swap(spilled, locked) {
+				now := g.clock.now()
+				verdict := entry.Take(l, now, cost)
+				slot.store(spilled)
+				g.sweepIfDue(now)
+				return verdict
+			}
 		}
 		backOff(tries)
 	}
