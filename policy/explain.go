@@ -15,6 +15,8 @@ import (
 type Explanation struct {
 	// Outcome goes by lists, bans and rate limits. Whether a slot is free is known only by taking one.
 	Outcome Outcome
+	// OnAllowList says that the allow list lets the request by, so that no rule or ban applies.
+	OnAllowList bool
 	// Rules has an entry for every rule, in the file's order.
 	Rules []RuleExplanation
 }
@@ -51,7 +53,7 @@ func (p *Policy) Explain(ctx context.Context, req *Request) (Explanation, error)
 	if d.Outcome == Denied {
 		listed = "the request is on the deny list"
 	} else if d.holds(d.set.Allow) {
-		listed = "the request is on the allow list"
+		e.OnAllowList, listed = true, "the request is on the allow list"
 	}
 	for _, r := range d.set.rules {
 		entry := RuleExplanation{Rule: r, Why: listed}

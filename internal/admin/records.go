@@ -154,7 +154,7 @@ func (a *API) doubtAboutBan(ctx context.Context, rule, key string) string {
 		return "That rule does not count by ip, so this bans no address. To ban one, name no rule."
 	}
 	// The request is well formed, so there is no error.
-	if e, _ := a.Policy.Explain(ctx, &policy.Request{Addr: addr}); len(e.Rules) > 0 && strings.HasSuffix(e.Rules[0].Why, "allow list") {
+	if e, _ := a.Policy.Explain(ctx, &policy.Request{Addr: addr}); e.OnAllowList {
 		return "It refuses nothing for now: the address is on the allow list, which comes first."
 	}
 	return ""
