@@ -2,6 +2,7 @@ package algo
 
 import (
 	"math/bits"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -39,7 +40,9 @@ type Packing struct {
 	countBits uint8
 
 	// A bucket's word has its rate for a tag. Each is entered when first needed.
-	rates [1 << (64 - bodyBits)]atomic.Pointer[rate]
+	rates    [1 << (64 - bodyBits)]rate
+	lastRate atomic.Uint32
+	entering sync.Mutex
 }
 
 // NewPacking returns a packing for the limits of l's shape, for use from now on.
@@ -47,7 +50,6 @@ func NewPacking(l *Limit, now int64) *Packing {
 	p := &Packing{limit: l, epoch: now, step: l.per, Expires: now + max(int64(10*time.Minute), l.per/16)}
 	switch {
 	case l.Algorithm.IsBucket():
-		p.rates[Rested].Store(new(rate))
 		return p
 	case l.Algorithm == SlidingWindow:
 		p.step, p.tail = l.cellWidth, l.per

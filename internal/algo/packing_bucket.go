@@ -17,16 +17,28 @@ type rate struct {
 
 // rateFor returns nil if every tag is taken.
 func (p *Packing) rateFor(count int64) *rate {
-	for i := 1; i < len(p.rates); i++ {
-		if p.rates[i].Load() == nil {
-			common := gcd(count, p.limit.per)
-			p.rates[i].CompareAndSwap(nil, &rate{count, Word(i) << bodyBits, uint64(count / common), uint64(p.limit.per / common)})
-		}
-		if r := p.rates[i].Load(); r.count == count {
-			return r
+	last := p.lastRate.Load()
+	for tag := uint32(1); tag <= last; tag++ {
+		if p.rates[tag].count == count {
+			return &p.rates[tag]
 		}
 	}
-	return nil
+	if int(last) == len(p.rates)-1 {
+		return nil
+	}
+	p.enter(last+1, count)
+	return p.rateFor(count)
+}
+
+// enter gives count a tag, unless another has just taken it.
+func (p *Packing) enter(tag uint32, count int64) {
+	p.entering.Lock()
+	defer p.entering.Unlock()
+	if p.lastRate.Load() < tag {
+		common := gcd(count, p.limit.per)
+		p.rates[tag] = rate{count, Word(tag) << bodyBits, uint64(count / common), uint64(p.limit.per / common)}
+		p.lastRate.Store(tag)
+	}
 }
 
 func gcd(a, b int64) int64 {
@@ -63,7 +75,7 @@ func (r *rate) ticks(beats uint64) time.Duration {
 // slackPerBeat converts beats to the fractions of a [moment].
 func (r *rate) slackPerBeat() int64 { return r.count / int64(r.beatsPerTick) }
 
-func (p *Packing) rate(w Word) *rate { return p.rates[w>>bodyBits].Load() }
+func (p *Packing) rate(w Word) *rate { return &p.rates[w>>bodyBits] }
 
 func (p *Packing) fullAt(w Word) int64 {
 	if w == Rested {

@@ -9,6 +9,7 @@ package memory
 import (
 	"hash/maphash"
 	"math/bits"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,18 +27,21 @@ const keysPerShard = 12_288
 
 // Ledger holds the keys of limits that have one name and one shape.
 type Ledger struct {
-	directory []atomic.Pointer[shard] // a small ledger has one shard in every place
+	// Every call reads these.
+	directory atomic.Pointer[directory]
 	seed      maphash.Seed
 	clock     Clock
 	nextSweep atomic.Int64
+	mayGoBack bool // the clock may, so nothing is packed
 
-	order     uint64      // groups lock ledgers in this order
-	limit     *algo.Limit // for its shape only; each op brings its own count
-	shardKeys int
-	packing   atomic.Pointer[algo.Packing] // for new shards
-	mayGoBack bool                         // the clock may, so nothing is packed
-	swept     atomic.Uint32
-	evictions atomic.Int64
+	order      uint64      // groups lock ledgers in this order
+	limit      *algo.Limit // for its shape only; each op brings its own count
+	maxShards  uint16
+	shardKeys  int
+	packing    atomic.Pointer[algo.Packing] // for new shards
+	publishing sync.Mutex
+	swept      atomic.Uint32
+	evictions  atomic.Int64
 }
 
 var ledgers atomic.Uint64
@@ -46,7 +50,7 @@ var ledgers atomic.Uint64
 func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
 	shardBits := min(bits.Len(uint((maxKeys-1)/keysPerShard)), 15)
 	g := &Ledger{
-		directory: make([]atomic.Pointer[shard], 1<<shardBits),
+		maxShards: 1 << shardBits,
 		seed:      maphash.MakeSeed(),
 		clock:     clock,
 		order:     ledgers.Add(1),
@@ -54,6 +58,7 @@ func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
 		shardKeys: maxKeys >> shardBits,
 	}
 	g.packing.Store(algo.NewPacking(limit, clock.now()))
+	g.directory.Store(new(make(directory, 1)))
 	g.publish(g.newShard(span{0, 1}, 0))
 	return g
 }
@@ -63,10 +68,8 @@ func (g *Ledger) hash(key string) uint64 { return max(maphash.String(g.seed, key
 
 // Keys returns how many keys are held, some of which may be rested.
 func (g *Ledger) Keys() (keys int) {
-	for i := range g.directory {
-		if s := g.directory[i].Load(); int(s.first) == i {
-			keys += int(s.keys.Load())
-		}
+	for s := range g.shards() {
+		keys += int(s.keys.Load())
 	}
 	return keys
 }

@@ -100,12 +100,10 @@ func takeBothWays(t *testing.T, r *rand.Rand, limits []*algo.Limit) {
 }
 
 func spilledKeys(g *Ledger) (n int) {
-	for i := range g.directory {
-		if s := g.directory[i].Load(); int(s.first) == i {
-			for j := range s.slots {
-				if s.slots[j].load() == spilled {
-					n++
-				}
+	for s := range g.shards() {
+		for i := range s.slots {
+			if s.slots[i].load() == spilled {
+				n++
 			}
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	grace = int64(10 * time.Second)
 	// sampleSize is how many keys an eviction judges the rest by.
 	sampleSize = 128
-	// splitKeys is how many keys make a shard split, while the directory has places for both halves.
+	// splitKeys is how many keys make a shard split, while the ledger may have more.
 	splitKeys = 2048
 )
 
@@ -75,8 +75,8 @@ func (g *Ledger) rebuild(old *shard, now int64) {
 	}
 	// Unused keys may be those of a group that is still finding the rest. It must fit in the end.
 	extra, at := min(unused, store.MaxOps), old.span
-	if len(keys) > splitKeys && int(at.stride) < len(g.directory) {
-		upper := partition(keys, func(k tenant) bool { return g.place(k.hash)&uint(at.stride) == 0 })
+	if len(keys) > splitKeys && at.stride < g.maxShards {
+		upper := partition(keys, func(k tenant) bool { return place(k.hash)&at.stride == 0 })
 		g.publish(g.settle(old, span{at.first + at.stride, 2 * at.stride}, keys[upper:], extra, now))
 		keys, at.stride = keys[:upper], 2*at.stride
 	}

@@ -9,9 +9,6 @@ import (
 
 const minSlots = 8
 
-// span is the places in a ledger's directory that lead to one shard: first, and each stride-th after it.
-type span struct{ first, stride uint16 }
-
 // shard is an open-addressed table that readers search without a lock. Keys
 // are only ever added to it; it grows, splits and sheds keys by being replaced.
 type shard struct {
@@ -50,22 +47,6 @@ func (s *shard) find(hash uint64) (index uint, found bool) {
 		}
 	}
 }
-
-func (g *Ledger) place(hash uint64) uint { return uint(hash>>48) & uint(len(g.directory)-1) }
-
-func (g *Ledger) home(hash uint64) *shard { return g.directory[g.place(hash)].Load() }
-
-// publish hands s to callers.
-func (g *Ledger) publish(s *shard) {
-	s.mu.Lock() // or it could be replaced before it is everywhere
-	defer s.mu.Unlock()
-	for i := int(s.first); i < len(g.directory); i += int(s.stride) {
-		g.directory[i].Store(s)
-	}
-}
-
-// isCurrent reports whether s has not been replaced. The caller holds s.mu.
-func (g *Ledger) isCurrent(s *shard) bool { return g.directory[s.first].Load() == s }
 
 // findOrAdd returns where hash is. The caller must hold no slot.
 func (g *Ledger) findOrAdd(hash uint64) (*shard, uint) {

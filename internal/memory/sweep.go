@@ -22,15 +22,15 @@ func (g *Ledger) sweepIfDue(now int64) {
 }
 
 func (g *Ledger) sweep(now int64) {
-	due := g.nextSweep.Load()
-	if now < due || !g.nextSweep.CompareAndSwap(due, max(due, now-sweepEvery)+sweepEvery/int64(len(g.directory))) {
+	due, d := g.nextSweep.Load(), *g.directory.Load()
+	if now < due || !g.nextSweep.CompareAndSwap(due, max(due, now-sweepEvery)+sweepEvery/int64(len(d))) {
 		return
 	}
 	if p := g.packing.Load(); now >= p.Expires {
 		g.packing.CompareAndSwap(p, algo.NewPacking(g.limit, now))
 	}
-	place := g.swept.Add(1) % uint32(len(g.directory))
-	if s := g.directory[place].Load(); uint32(s.first) == place && s.mu.TryLock() {
+	next := uint16(g.swept.Add(1) % uint32(len(d)))
+	if s := d.at(next); s.first == next && s.mu.TryLock() {
 		defer s.mu.Unlock()
 		if g.isCurrent(s) && (s.packing != g.packing.Load() || g.seemsStale(s, now)) {
 			g.rebuild(s, now)
