@@ -11,10 +11,13 @@ func (d *Decision) charge(ctx context.Context, w waiting, refused bool) (err err
 	if len(d.Limits) == 1 && !d.reserving && d.Limits[0].takeAlone() {
 		return nil
 	}
-	if patient := d.addCharges(w, refused); patient && w == sleep {
+	switch patient := d.addCharges(refused); {
+	case !patient:
+		err = d.batch.Do(ctx)
+	case w == sleep:
 		err = d.wait(ctx)
-	} else if err = d.batch.Do(ctx); patient && d.batch.Allowed() {
-		d.Delay = d.batch.Delay()
+	default:
+		err = d.book(ctx)
 	}
 	for i := range d.Limits {
 		if s := &d.Limits[i]; s.charge != nil {
@@ -38,7 +41,7 @@ func (s *Status) takeAlone() bool {
 }
 
 // addCharges fills the batch, and reports whether any of its rules lets requests wait.
-func (d *Decision) addCharges(w waiting, refused bool) (patient bool) {
+func (d *Decision) addCharges(refused bool) (patient bool) {
 	d.batch.Charges = d.batch.Charges[:0]
 	for i := range d.Limits {
 		s := &d.Limits[i]
@@ -57,7 +60,7 @@ func (d *Decision) addCharges(w waiting, refused bool) (patient bool) {
 		case s.mode == Refund:
 			c.Verb = algo.Refund
 		case s.mode == Record || s.Rule.MaxWait == 0:
-		case s.Rule.line != nil && w == sleep && s.mode == Charge:
+		case s.Rule.line != nil && s.mode == Charge:
 			patient = true // but only once it has reached the head of the line
 		default:
 			patient, c.Patience = patient || s.mode == Charge, s.patience

@@ -14,10 +14,11 @@ import (
 // guards are a rule's watch on work in flight. Each is nil if the rule has no use for it, and
 // passes from one version of the rule to the next.
 type guards struct {
-	slots   *overload.Limiter
-	line    *overload.Limiter // orders the requests that wait for the rate limit
-	fleet   *overload.Fleet
-	breaker *overload.Breaker
+	slots    *overload.Limiter
+	line     *overload.Limiter // orders the requests that wait for the rate limit
+	bookings *bookings
+	fleet    *overload.Fleet
+	breaker  *overload.Breaker
 }
 
 func (p *Policy) equipGuards(set *ruleset, r, old *Rule) (err error) {
@@ -27,6 +28,9 @@ func (p *Policy) equipGuards(set *ruleset, r, old *Rule) (err error) {
 	}
 	if r.line, err = keep(r.needsLine(set), old.line, overload.New, r.lineConfig()); err != nil {
 		return err
+	}
+	if r.line != nil {
+		r.bookings = cmp.Or(old.bookings, &bookings{waiting: map[string]int{}})
 	}
 	if r.fleet, err = keep(spec.FleetConcurrency > 0 && p.store != nil, old.fleet, p.newFleet, r.fleetConfig()); err != nil {
 		return err

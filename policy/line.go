@@ -31,6 +31,8 @@ func (r *Rule) lineConfig() overload.Config {
 
 func (s *Status) inLine() bool { return s.Rule.line != nil && s.charge != nil && s.mode == Charge }
 
+func (s *Status) mustQueue() bool { return s.inLine() && s.charge.Blocks() && !s.Repeat }
+
 // wait decides the batch and sleeps until its turn. A rule with a line is asked for a turn now,
 // and the request joins the line only if there is none.
 func (d *Decision) wait(ctx context.Context) error {
@@ -38,9 +40,7 @@ func (d *Decision) wait(ctx context.Context) error {
 		d.Delay = d.batch.Delay()
 		return err
 	}
-	if d.records() || slices.ContainsFunc(d.Limits, func(s Status) bool {
-		return s.charge != nil && s.charge.Blocks() && !s.worthWaiting(ctx)
-	}) {
+	if !d.mayQueue(ctx) {
 		return nil
 	}
 
@@ -48,7 +48,7 @@ func (d *Decision) wait(ctx context.Context) error {
 	defer func() { d.Delay = time.Since(began) }()
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		if !s.inLine() || !s.charge.Blocks() || s.Repeat {
+		if !s.mustQueue() {
 			continue
 		}
 		head, err := s.Rule.line.Acquire(ctx, overload.Request{Key: s.Key(), Priority: d.priority})
@@ -58,19 +58,31 @@ func (d *Decision) wait(ctx context.Context) error {
 		defer func() { head.Release(outcome) }()
 	}
 
-	d.addCharges(sleep, false)
-	for i := range d.Limits {
-		if s := &d.Limits[i]; s.charge != nil && s.mode == Charge {
-			if s.charge.Patience = s.patience; s.inLine() {
-				s.charge.Patience = max(s.Rule.MaxWait-time.Since(began), 0)
-			}
-		}
-	}
+	d.addChargesAfter(time.Since(began))
 	err := d.batch.Wait(ctx)
 	if err == nil && d.batch.Allowed() {
 		outcome = overload.Success // from which the line learns its pace
 	}
 	return err
+}
+
+// addChargesAfter fills the batch again, for a request that has spent a while in its lines and may now book a turn.
+func (d *Decision) addChargesAfter(waited time.Duration) {
+	d.addCharges(false)
+	for i := range d.Limits {
+		if s := &d.Limits[i]; s.charge != nil && s.mode == Charge {
+			if s.charge.Patience = s.patience; s.inLine() {
+				s.charge.Patience = max(s.Rule.MaxWait-waited, 0)
+			}
+		}
+	}
+}
+
+// mayQueue reports whether the batch was refused only by rules whose lines could serve it in time.
+func (d *Decision) mayQueue(ctx context.Context) bool {
+	return !d.batch.Allowed() && !d.records() && !slices.ContainsFunc(d.Limits, func(s Status) bool {
+		return s.charge != nil && s.charge.Blocks() && !s.worthWaiting(ctx)
+	})
 }
 
 // worthWaiting reports whether a refused charge could get its turn through the rule's line in time.

@@ -128,6 +128,25 @@ func TestBookDoesNotSleep(t *testing.T) {
 	}
 }
 
+func TestBookKeepsAWindowsQueueToItsSize(t *testing.T) {
+	const file = "rules: [{name: r, key: user, limit: 1/min, algorithm: sliding-log, queue: {size: 2, wait: 1h}}]"
+	g, clock := simulate(t, file)
+	book := func(user string, want ...string) {
+		t.Helper()
+		for _, want := range want {
+			var d policy.Decision
+			must(t, g.Book(t.Context(), new(with("user", user)), &d))
+			equal(t, "booking", fmt.Sprint(d.Outcome, d.Delay), want)
+		}
+	}
+	book("a", "allowed 0s", "allowed 1m0s", "allowed 2m0s", "limited 0s")
+	book("b", "allowed 0s", "allowed 1m0s")
+	g.reload(file)
+	book("a", "limited 0s")
+	*clock = clock.Add(time.Minute)
+	book("a", "allowed 2m0s", "limited 0s")
+}
+
 func TestBreaker(t *testing.T) {
 	const file = "rules: [{name: r, limit: 100/day, breaker: {failures: 50%, min_requests: 4, open_for: 5s, probes: 1}}]"
 	bubble(t, file, func(t *testing.T, g gate) {

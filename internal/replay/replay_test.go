@@ -259,7 +259,6 @@ func TestWarnings(t *testing.T) {
 		{"limit: 5/min, key: ip", event("", 0, `,"path":"/"`), "shared one key"},
 		{"breaker: true", seconds, "has a breaker, which is not replayed"},
 		{"limit: 5/min, adaptive: true", millis, "adapts to latency"},
-		{"limit: 5/min, algorithm: fixed-window, queue: {size: 2}, key: ip, ban: 1h", seconds, "found its queue full"},
 		{"limit: 5/min, cost: bytes", seconds, "can never fit"},
 	} {
 		got := strings.Join(replay(t, "rules: [{name: r, "+c.rule+"}]", c.line).Warnings, "\n")

@@ -31,7 +31,6 @@ type trial struct {
 	undecidable int64
 	why         error
 
-	turns      turns
 	inFlight   heap[flight]
 	flights    int64
 	translator *translator
@@ -52,7 +51,7 @@ type ruleTrial struct {
 
 func newTrial(file Rules, j *journal) (t *trial, err error) {
 	t = &trial{name: file.Name, journal: j, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
-	t.turns, t.inFlight.before = newTurns(), flight.before
+	t.inFlight.before = flight.before
 	if t.spec, err = rules.Parse(file.Name, file.Data); err != nil {
 		return nil, err
 	}
@@ -117,9 +116,6 @@ func (t *trial) translate(r *request) *policy.Request {
 // book asks the policy. The decision is the caller's until it is given to conclude, enqueue or recycle.
 func (t *trial) book(r *request) *policy.Decision {
 	req, d := t.translate(r), t.decision()
-	if t.findsQueueFull(req, d) {
-		return d
-	}
 	switch err := t.policy.Book(context.Background(), req, d); {
 	case err != nil:
 		t.undecidable, t.why = t.undecidable+1, cmp.Or(t.why, err)
@@ -127,8 +123,6 @@ func (t *trial) book(r *request) *policy.Decision {
 		return t.withEveryRule(req, d)
 	case d.Outcome == policy.Banned:
 		return t.withEveryRule(req, d)
-	case d.Delay > 0 && d.Allowed():
-		t.awaitTurn(d)
 	}
 	return d
 }

@@ -116,9 +116,6 @@ func (t *traffic) doubts(r *rules.Rule) (doubts []string) {
 	if r.Concurrency.Adaptive || r.AdaptiveRate != nil {
 		doubts = append(doubts, "adapts to latency, but a log's durations stay the same whatever is refused")
 	}
-	if r.Ban != nil && queuesForWindow(r) {
-		doubts = append(doubts, "has a ban, towards which a server would also count the requests that found its queue full")
-	}
 	if r.Breaker != nil {
 		doubts = append(doubts, "has a breaker, which is not replayed: it never opened here, and a server would refuse more while the service fails")
 	}
