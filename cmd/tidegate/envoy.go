@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/internal/engine"
 	"github.com/tidegate/tidegate/internal/envoy"
 	"github.com/tidegate/tidegate/internal/envoy/dropin"
 	"github.com/tidegate/tidegate/internal/envoy/tree"
@@ -74,10 +74,6 @@ func (f *envoyFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.onStoreError, "envoy-on-store-error", "local", "`POLICY` for --envoy-config while the store fails: local, allow or deny")
 }
 
-var failurePolicies = map[string]tidegate.FailurePolicy{
-	"local": tidegate.FailLocal, "allow": tidegate.FailAllow, "deny": tidegate.FailDeny,
-}
-
 // listenEnvoy adds the gRPC listener, if it is asked for.
 func (n *node) listenEnvoy() (err error) {
 	f := &n.flags.envoy
@@ -90,7 +86,7 @@ func (n *node) listenEnvoy() (err error) {
 	for _, ignored := range f.inherited.Ignored {
 		n.log.Log(context.Background(), max(slog.LevelWarn, n.flags.logLevel), "setting not honoured", "variable", ignored.Name, "why", ignored.Why)
 	}
-	failure, known := failurePolicies[f.onStoreError]
+	failure, known := engine.FailurePolicies[f.onStoreError]
 	if !known {
 		return fmt.Errorf("--envoy-on-store-error is local, allow or deny, not %q", f.onStoreError)
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/algo"
@@ -15,6 +16,19 @@ const (
 	FailAllow
 	FailDeny
 )
+
+// FailurePolicies has each policy under the name that files and flags use.
+var FailurePolicies = map[string]FailurePolicy{"local": FailLocal, "allow": FailAllow, "deny": FailDeny}
+
+// String returns the name that rules files use.
+func (p FailurePolicy) String() string {
+	for name, policy := range FailurePolicies {
+		if policy == p {
+			return name
+		}
+	}
+	return strconv.Itoa(int(p))
+}
 
 // retryUnavailable is the RetryAfter of a request denied for want of a store.
 const retryUnavailable = time.Second

@@ -82,19 +82,17 @@ func (r *reader) rule(n *yaml.Node) *Rule {
 	faults := r.Faults()
 	f := r.Fields(n, ruleSection)
 	rule := &Rule{
-		Name:   yamlfile.Get(f, "name", r.name, ""),
-		Line:   n.Line,
-		Match:  yamlfile.Get(f, "match", r.match, Match{nil}),
-		Except: yamlfile.Get(f, "except", r.match, nil),
-		Key:    yamlfile.Get(f, "key", r.key, nil),
-		Shadow: yamlfile.Get(f, "shadow", r.Bool, false),
-		OnStoreError: yamlfile.Get(f, "on_store_error", yamlfile.OneOf(r.Reader, "failure policy", map[string]engine.FailurePolicy{
-			"local": engine.FailLocal, "allow": engine.FailAllow, "deny": engine.FailDeny,
-		}), engine.FailLocal),
-		Lease:    yamlfile.Get(f, "lease", r.Bool, false),
-		RefundOn: yamlfile.Get(f, "refund_on", r.statuses, nil),
-		Ban:      yamlfile.Get(f, "ban", r.ban, nil),
-		Fallback: yamlfile.Get(f, "fallback", r.fallback, nil),
+		Name:         yamlfile.Get(f, "name", r.name, ""),
+		Line:         n.Line,
+		Match:        yamlfile.Get(f, "match", r.match, Match{nil}),
+		Except:       yamlfile.Get(f, "except", r.match, nil),
+		Key:          yamlfile.Get(f, "key", r.key, nil),
+		Shadow:       yamlfile.Get(f, "shadow", r.Bool, false),
+		OnStoreError: yamlfile.Get(f, "on_store_error", yamlfile.OneOf(r.Reader, "failure policy", engine.FailurePolicies), engine.FailLocal),
+		Lease:        yamlfile.Get(f, "lease", r.Bool, false),
+		RefundOn:     yamlfile.Get(f, "refund_on", r.statuses, nil),
+		Ban:          yamlfile.Get(f, "ban", r.ban, nil),
+		Fallback:     yamlfile.Get(f, "fallback", r.fallback, nil),
 	}
 	if f["limit"] != nil {
 		r.limits(f, rule)

@@ -65,8 +65,6 @@ type Phase struct {
 	StoreCalls float64 `json:"store_calls_per_request"`
 }
 
-var failurePolicies = map[engine.FailurePolicy]string{engine.FailLocal: "local", engine.FailAllow: "allow", engine.FailDeny: "deny"}
-
 // RunFleet overloads each rule in turn on a fleet that grows to the given size.
 func RunFleet(ctx context.Context, name string, file *rules.File, nodes int, progress *report.Progress) (*Fleet, error) {
 	if nodes < 2 || nodes > maxNodes {
@@ -149,7 +147,7 @@ func notesOn(r *rules.Rule) []string {
 	if r.Lease {
 		outage += ", once the quota already leased is spent"
 	}
-	notes := []string{fmt.Sprintf("While the store is down, on_store_error: %s %s.", failurePolicies[r.OnStoreError], outage)}
+	notes := []string{fmt.Sprintf("While the store is down, on_store_error: %s %s.", r.OnStoreError, outage)}
 	if r.Limit.Algorithm == algo.TokenBucket {
 		notes = append(notes, "A full bucket passes its burst on top of the rate. It is full at the start, and again after an outage.")
 	}

@@ -36,7 +36,7 @@ func overload(ctx context.Context, rule *rules.Rule, size int) (FleetRule, error
 	requests := min(max(int(math.Ceil(2*allowance/float64(cost))), 2*size), 4*grain)
 	edges := barEdges(l, step)
 	result := FleetRule{
-		Name: rule.Name, Limit: Describe(rule), Leased: rule.Lease, OnStoreError: failurePolicies[rule.OnStoreError],
+		Name: rule.Name, Limit: Describe(rule), Leased: rule.Lease, OnStoreError: rule.OnStoreError.String(),
 		StepSeconds: step.Seconds(), Allowance: allowance, Offered: float64(requests) * float64(cost),
 		Admitted: make([]float64, fleetBars), Notes: notesOn(rule),
 	}
@@ -114,7 +114,7 @@ func newCluster(rule *rules.Rule, cost int64, edges []time.Time) *cluster {
 func alone(r *rules.Rule, cost int64) []byte {
 	l := r.Limit
 	file := fmt.Appendf(nil, "rules:\n- name: %q\n  limit: %s\n  algorithm: %v\n  cost: %d\n  on_store_error: %s\n",
-		r.Name, report.Rate(l.Count, l.Per, l.Zone), l.Algorithm, cost, failurePolicies[r.OnStoreError])
+		r.Name, report.Rate(l.Count, l.Per, l.Zone), l.Algorithm, cost, r.OnStoreError)
 	switch {
 	case l.Algorithm.IsBucket():
 		file = fmt.Appendf(file, "  burst: %d\n", l.Burst)
