@@ -2,14 +2,6 @@ package algo
 
 import "time"
 
-// Entry is one key while a store holds it still. Ops on the same key share one Entry.
-type Entry struct {
-	State State
-	// Seen is the clock at the key's last change. The key's time never falls
-	// below it, so no span is credited twice.
-	Seen int64
-}
-
 // Step pairs an op with its key.
 type Step struct {
 	*Op
@@ -45,7 +37,7 @@ func Apply(steps []Step, now int64) {
 		}
 	}
 	for _, s := range steps {
-		s.Remaining, s.ResetAfter = s.remaining(s.Limit, now), s.resetAfter(s.Limit, now)
+		s.Remaining, s.ResetAfter = s.Standing(s.Limit, now)
 	}
 }
 
@@ -57,52 +49,6 @@ func wanted(steps []Step, key *Entry) (cost int64) {
 		}
 	}
 	return cost
-}
-
-// Take is [Apply] for the commonest case: one impatient Take, of between 1 and the capacity.
-func (e *Entry) Take(l *Limit, now, cost int64) (v Verdict) {
-	e.catchUp(l, now)
-	clock := e.clock(now)
-	if turn := e.State.turn(l, clock, cost); turn > clock {
-		v.RetryAfter = duration(turn - now)
-	} else {
-		e.State.charge(l, clock, clock, cost)
-		e.Seen = clock
-	}
-	if !v.Refused() || l.mayRefuseWithRoom(cost) {
-		v.Remaining = e.remaining(l, now)
-	}
-	v.ResetAfter = e.resetAfter(l, now)
-	return v
-}
-
-// mayRefuseWithRoom reports whether anything can remain when cost is refused.
-func (l *Limit) mayRefuseWithRoom(cost int64) bool { return cost > 1 || l.Algorithm == LeakyBucket }
-
-// clock returns the key's own time.
-func (e *Entry) clock(now int64) int64 { return max(now, e.Seen) }
-
-func (e *Entry) remaining(l *Limit, now int64) int64 {
-	return max(l.Capacity-e.State.Used(l, e.clock(now)), 0)
-}
-
-func (e *Entry) resetAfter(l *Limit, now int64) time.Duration {
-	if rests := e.State.RestsAt(l); rests > e.clock(now) {
-		return duration(rests - now)
-	}
-	return 0
-}
-
-// catchUp adapts the key to a clock that was set back and to a changed rate.
-func (e *Entry) catchUp(l *Limit, now int64) {
-	if e.Seen-now > l.per {
-		// Waiting for the clock to come back would lock the key out.
-		e.State.rebase(l, e.Seen, now)
-		e.Seen = now
-	}
-	if b, ok := e.State.(*Bucket); ok && b.retune(l, e.clock(now)) {
-		e.Seen = e.clock(now)
-	}
 }
 
 // weigh sets a Take's RetryAfter or its Delay. The cost includes those of the call's earlier ops on the key.

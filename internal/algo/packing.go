@@ -101,9 +101,9 @@ func (p *Packing) RestsAt(w Word) int64 {
 	return p.lump(w).restsAt(p)
 }
 
-// Standing is the verdict on a word that is neither charged nor refused.
-func (p *Packing) Standing(l *Limit, w Word, now int64) Verdict {
-	return Verdict{Remaining: max(l.Capacity-p.Used(w, now), 0), ResetAfter: duration(p.RestsAt(w) - now)}
+// Standing is [Entry.Standing] for a word.
+func (p *Packing) Standing(l *Limit, w Word, now int64) (remaining int64, resetAfter time.Duration) {
+	return max(l.Capacity-p.Used(w, now), 0), duration(p.RestsAt(w) - now)
 }
 
 // Receipt returns that of the charge which has just made w.

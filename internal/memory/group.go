@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/spin"
 )
 
 // Group applies ops on any ledgers as one atomic step. The zero value is ready
@@ -21,10 +22,11 @@ type member struct {
 	ledger *Ledger
 	hash   uint64
 
-	// These serve applyToWords,
+	// These serve takeAll,
 	packing    *algo.Packing
 	slot       *slot
 	word, next algo.Word
+	entry      *algo.Entry // if the key has spilled
 	// and this applyToEntries.
 	key *heldKey
 }
@@ -42,10 +44,10 @@ func (p *Group) Apply() {
 	if len(p.members) == 0 {
 		return
 	}
-	now, result := applyToWords(p.members)
+	now, result := takeAll(p.members)
 	for tries := 0; result == crossed && tries < 3; tries++ { // after that, locking first makes sure of a turn
-		backOff(tries)
-		now, result = applyToWords(p.members)
+		spin.BackOff(tries)
+		now, result = takeAll(p.members)
 	}
 	if result != done {
 		now = p.applyToEntries()

@@ -1,10 +1,10 @@
 package memory
 
 import (
-	"runtime"
 	"sync/atomic"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/spin"
 )
 
 // slot is a key. Its hash is written once.
@@ -33,19 +33,6 @@ func (s *slot) seize(mark algo.Word) algo.Word {
 		if word == moved || word != locked && s.swap(word, mark) {
 			return word
 		}
-		backOff(tries)
-	}
-}
-
-// backOff leaves a contended slot alone for a few microseconds. Its cache line
-// then stays with one core for many calls, instead of moving on every call.
-func backOff(tries int) {
-	if tries > 4 {
-		runtime.Gosched() // the holder may have been preempted
-		return
-	}
-	var idle atomic.Int32
-	for range 600 {
-		idle.Add(1)
+		spin.BackOff(tries)
 	}
 }

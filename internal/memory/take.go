@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/tidegate/tidegate/internal/algo"
+	"github.com/tidegate/tidegate/internal/spin"
 )
 
 // Take decides one impatient [algo.Take] of at least one unit, and at most the
@@ -52,7 +53,7 @@ func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 				return verdict
 			}
 		}
-		backOff(tries)
+		spin.BackOff(tries)
 	}
 }
 
