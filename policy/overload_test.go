@@ -135,7 +135,7 @@ func TestBookKeepsAWindowsQueueToItsSize(t *testing.T) {
 		t.Helper()
 		for _, want := range want {
 			var d policy.Decision
-			must(t, g.Book(t.Context(), new(with("user", user)), &d))
+			must(t, g.Book(t.Context(), new(with("user="+user)), &d))
 			equal(t, "booking", fmt.Sprint(d.Outcome, d.Delay), want)
 		}
 	}
