@@ -65,7 +65,8 @@ var decisions = sync.Pool{New: func() any { return new(policy.Decision) }}
 func (h *policyHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d := decisions.Get().(*policy.Decision)
 	defer decisions.Put(d)
-	req := h.describe(r)
+	req := h.policy.FromHTTP(r)
+	h.complete(&req, r)
 	if err := h.policy.Decide(r.Context(), &req, d); err != nil {
 		reply.Error(w, err)
 		return
@@ -90,8 +91,8 @@ func (h *policyHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	watched.serve(h.next, r)
 }
 
-func (g *policyGate) describe(r *http.Request) policy.Request {
-	req := g.policy.FromHTTP(r)
+// complete adds to req what the options say of r.
+func (g *policyGate) complete(req *policy.Request, r *http.Request) {
 	req.Path = cmp.Or(req.Path, "/") // as in GET http://example.com
 	if g.attributes != nil {
 		req.Attrs = g.attributes(r)
@@ -103,7 +104,6 @@ func (g *policyGate) describe(r *http.Request) policy.Request {
 	if g.namedCosts != nil {
 		req.Costs = g.namedCosts(r)
 	}
-	return req
 }
 
 func servesStale(s policy.Status) bool { return s.Rule.Fallback != nil && s.Rule.Fallback.Stale > 0 }

@@ -15,7 +15,7 @@ import (
 // Servers disagree about dot segments: to some /a/%2e%2e/b is /b, to others it lies under /a.
 // So when there are any, others has the readings besides resolved, perhaps some twice.
 func NormalPath(p string) (resolved string, others []string) {
-	if isNormal(p) {
+	if p != "" && normalPart(p) == p {
 		return p, nil
 	}
 	if !strings.HasPrefix(p, "/") {
@@ -68,17 +68,22 @@ var plain = func() (plain [256]bool) {
 	return plain
 }()
 
-// isNormal recognises most paths that need no work, in one pass.
-func isNormal(p string) bool {
-	if p == "" || p[0] != '/' {
-		return false
+// normalPart returns the path of a request's target, without any query, if one pass shows that it
+// needs no work. Most need none. For the rest it returns "".
+func normalPart(target string) string {
+	if target == "" || target[0] != '/' {
+		return ""
 	}
-	for i := 1; i < len(p); i++ {
-		if c := p[i]; !plain[c] && (c != '/' && c != '.' || p[i-1] == '/') {
-			return false
+	end := 1
+	for ; end < len(target); end++ {
+		if c := target[end]; !plain[c] && (c != '/' && c != '.' || target[end-1] == '/') {
+			break
 		}
 	}
-	return len(p) == 1 || p[len(p)-1] != '/'
+	if end < len(target) && target[end] != '?' || end > 1 && target[end-1] == '/' {
+		return ""
+	}
+	return target[:end]
 }
 
 // unescape decodes percent escapes. Unlike net/url it keeps a malformed one as text and carries

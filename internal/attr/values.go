@@ -123,8 +123,8 @@ func (v *Values) Get(n Name) string {
 // Paths returns the readings of the path, as NormalPath does. Both are empty if there is no path.
 func (v *Values) Paths() (resolved string, others []string) {
 	if v.resolved == "" {
-		v.resolved, v.others = v.Path, nil
-		if v.Path != "" && !isNormal(v.Path) {
+		v.others = nil
+		if v.resolved = normalPart(v.Path); v.resolved == "" && v.Path != "" {
 			p, _, _ := strings.Cut(v.Path, "#")
 			p, _, _ = strings.Cut(p, "?")
 			v.resolved, v.others = NormalPath(p)
