@@ -12,15 +12,17 @@ import (
 func TestTenMillionKeys(t *testing.T) {
 	onlyWhenAsked(t)
 	const keys, defaultCap = 10_000_000, 3_000_000
-	report := newTable(t, "algorithm", "keys held", "live MiB", "stated MiB", "peak heap MiB")
+	report := newTable(t, "algorithm", "calls a key", "keys held", "live MiB", "stated MiB", "peak heap MiB")
 	for _, c := range []struct {
 		algorithm tidegate.Algorithm
+		calls     int // for each key
 		statedMiB int // in docs/guarantees.md
 	}{
-		{tidegate.TokenBucket, 64},
-		{tidegate.FixedWindow, 160},
-		{tidegate.SlidingWindow, 480},
-		{tidegate.SlidingLog, 192 + 16*defaultCap>>20},
+		{tidegate.TokenBucket, 1, 64},
+		{tidegate.FixedWindow, 1, 64},
+		{tidegate.SlidingWindow, 1, 64},
+		{tidegate.SlidingLog, 1, 64},
+		{tidegate.SlidingLog, 2, 280 + 2*16*defaultCap>>20}, // the second call spills
 	} {
 		before := liveBytes()
 		lim, err := tidegate.New(tidegate.Limit{Count: 10, Per: 365 * 24 * time.Hour, Algorithm: c.algorithm})
@@ -42,8 +44,10 @@ func TestTenMillionKeys(t *testing.T) {
 			if i%50_000 == 0 {
 				peak = max(peak, (heapBytes()-before)>>20)
 			}
-			if !allowed(strconv.Itoa(i)) {
-				t.Fatalf("%v refused new key %d", c.algorithm, i)
+			for range c.calls {
+				if !allowed(strconv.Itoa(i)) {
+					t.Fatalf("%v refused new key %d", c.algorithm, i)
+				}
 			}
 		}
 		live, held := (liveBytes()-before)>>20, lim.Stats().Keys
@@ -56,7 +60,7 @@ func TestTenMillionKeys(t *testing.T) {
 		if allowed("spent") {
 			t.Errorf("%v: the flood freed a key that was being refused", c.algorithm)
 		}
-		report.row(c.algorithm, held, live, c.statedMiB, peak)
+		report.row(c.algorithm, c.calls, held, live, c.statedMiB, peak)
 	}
 }
 

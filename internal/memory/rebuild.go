@@ -54,8 +54,8 @@ func (k tenant) compare(b tenant) int {
 var tenants = sync.Pool{New: func() any { return new([]tenant) }}
 
 // rebuild replaces old with one or two shards that have the keys worth keeping, and room for more.
-// The caller holds old.mu.
-func (g *Ledger) rebuild(old *shard, now int64) {
+// It evicts only for a newcomer that the cap has no room for. The caller holds old.mu.
+func (g *Ledger) rebuild(old *shard, now int64, forNewcomer bool) {
 	buffer := tenants.Get().(*[]tenant)
 	defer tenants.Put(buffer)
 	*buffer = slices.Grow((*buffer)[:0], int(old.keys.Load()))
@@ -70,7 +70,7 @@ func (g *Ledger) rebuild(old *shard, now int64) {
 			unused++
 		}
 	}
-	if g.isCrowded(keys) && int(old.room) == g.shardKeys {
+	if forNewcomer && int(old.room) == g.shardKeys && g.isCrowded(keys) {
 		keys = g.evict(old, keys, now)
 	}
 	// Unused keys may be those of a group that is still finding the rest. It must fit in the end.

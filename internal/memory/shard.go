@@ -72,7 +72,7 @@ func (g *Ledger) add(s *shard, hash uint64) (index uint, added bool) {
 		return 0, false
 	case found:
 	case s.keys.Load() == s.room:
-		g.rebuild(s, g.clock.now())
+		g.rebuild(s, g.clock.now(), true)
 		return 0, false
 	default:
 		atomic.StoreUint64(&s.slot(i).hash, hash)

@@ -33,7 +33,7 @@ func (g *Ledger) sweep(now int64) {
 	if s := d.at(next); s.first == next && s.mu.TryLock() {
 		defer s.mu.Unlock()
 		if g.isCurrent(s) && (s.packing != g.packing.Load() || g.seemsStale(s, now)) {
-			g.rebuild(s, now)
+			g.rebuild(s, now, false)
 		}
 	}
 }
