@@ -20,17 +20,16 @@ const (
 	splitKeys = 2048
 )
 
-// tenant is a key whose slot has been seized.
+// tenant is a key whose slot has been seized. With no more than four fields, it stays in registers.
 type tenant struct {
 	hash    uint64
 	word    algo.Word
-	index   uint
 	restsAt int64
 	used    int64 // worked out only for an eviction
 }
 
 func (g *Ledger) seize(s *shard, i uint, mark algo.Word) tenant {
-	key := tenant{hash: s.slot(i).hash, word: s.slot(i).seize(mark), index: i}
+	key := tenant{hash: s.slot(i).hash, word: s.slot(i).seize(mark)}
 	if key.word == spilled {
 		key.restsAt = max(s.entry(i).State.RestsAt(g.limit), s.entry(i).Seen)
 	} else {
@@ -39,16 +38,18 @@ func (g *Ledger) seize(s *shard, i uint, mark algo.Word) tenant {
 	return key
 }
 
-func (k *tenant) isStale(now int64) bool { return k.word == algo.Rested || k.restsAt+grace < now }
+func (k tenant) entry(s *shard) *algo.Entry {
+	i, _ := s.find(k.hash)
+	return s.entry(i)
+}
 
-// compare ranks by usage before time, since in a window a client being refused
+func (k tenant) isStale(now int64) bool { return k.word == algo.Rested || k.restsAt+grace < now }
+
+// over is positive if k is more worth keeping than b. It ranks by usage before time, since in a window a client being refused
 // rests no later than one seen once. The last tie is broken by bits that do
 // not pick the slot, or the survivors would clump.
-func (k tenant) compare(b tenant) int {
-	if k.used != b.used {
-		return cmp.Compare(k.used, b.used)
-	}
-	return cmp.Or(cmp.Compare(k.restsAt, b.restsAt), cmp.Compare(uint32(k.hash>>16), uint32(b.hash>>16)))
+func (k tenant) over(b tenant) int64 {
+	return cmp.Or(k.used-b.used, k.restsAt-b.restsAt, int64(uint32(k.hash>>16))-int64(uint32(b.hash>>16)))
 }
 
 var tenants = sync.Pool{New: func() any { return new([]tenant) }}
@@ -103,7 +104,7 @@ func (g *Ledger) settle(old *shard, at span, keys []tenant, extra int, now int64
 		word := key.word
 		switch {
 		case word == spilled:
-			word = g.keep(s, i, old.entry(key.index), now)
+			word = g.keep(s, i, key.entry(old), now)
 		case s.packing != old.packing:
 			if spare == nil {
 				spare = algo.NewEntry(g.limit)
@@ -125,7 +126,8 @@ func (g *Ledger) isCrowded(keys []tenant) bool { return len(keys) > g.shardKeys/
 func (g *Ledger) evict(s *shard, keys []tenant, now int64) []tenant {
 	for i := range keys {
 		if k := &keys[i]; k.word == spilled {
-			k.used = s.entry(k.index).State.Used(g.limit, max(now, s.entry(k.index).Seen))
+			e := k.entry(s)
+			k.used = e.State.Used(g.limit, max(now, e.Seen))
 		} else {
 			k.used = s.packing.Used(k.word, now)
 		}
@@ -137,8 +139,9 @@ func (g *Ledger) evict(s *shard, keys []tenant, now int64) []tenant {
 		for i := range sample {
 			sample[i] = keys[i*len(keys)/sampleSize]
 		}
-		slices.SortFunc(sample[:], tenant.compare)
-		keys = slices.DeleteFunc(keys, func(k tenant) bool { return k.compare(sample[sampleSize/4]) <= 0 })
+		slices.SortFunc(sample[:], func(a, b tenant) int { return cmp.Compare(a.over(b), 0) })
+		bar := sample[sampleSize/4]
+		keys = slices.DeleteFunc(keys, func(k tenant) bool { return k.over(bar) <= 0 })
 	}
 	g.evictions.Add(int64(live - len(keys)))
 	return keys
