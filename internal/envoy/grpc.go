@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/tidegate/tidegate/internal/envoy/backlog"
@@ -96,10 +97,15 @@ func (g *GRPC) shouldRateLimit(_ any, ctx context.Context, receive func(any) err
 	if err := receive(&message); err != nil {
 		return nil, err
 	}
-	response, err := g.service.answer(ctx, message.ProtoReflect().GetUnknown())
+	return backlog.Answer(ctx, func() (proto.Message, error) { return g.answer(ctx, message.ProtoReflect().GetUnknown()) })
+}
+
+// answer gives the service's errors their gRPC codes.
+func (g *GRPC) answer(ctx context.Context, request []byte) (proto.Message, error) {
+	response, err := g.service.answer(ctx, request)
 	switch {
 	case err == nil:
-		return response, backlog.ChargeAnswer(ctx, response)
+		return response, nil
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, errTooManyPeriods):

@@ -184,29 +184,52 @@ func TestSlowClientsAreClosedOnlyForRoom(t *testing.T) {
 	})
 }
 
-func TestABurstPastTheBacklogIsAnswered(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		paced, err := policy.Parse("", []byte("rules: [{name: paced, limit: 100/s, algorithm: leaky-bucket, burst: 300}]"))
+// expectAnswers sends calls on a new connection, and takes their answers as they come.
+func (l pipes) expectAnswers(t *testing.T, calls slowtest.Calls) {
+	client := l.dial()
+	defer client.Close()
+	calls.Path, calls.Window = slowtest.RateLimit, 1000
+	go func() { _, _ = client.Write(calls.Bytes()) }() // Reading fails if this does.
+	for answered, framer := 0, http2.NewFramer(nil, client); answered < calls.Count; {
+		frame, err := framer.ReadFrame()
 		if err != nil {
-			t.Fatal(err)
+			t.Fatalf("after %d answers: %v", answered, err)
 		}
-		defer paced.Close()
-		_, l := startOnPipes(t, Options{Policy: paced}, 1<<20) // for about forty calls
-		request := newRequest(of("path=/"))
-		request.Domain = "paced"
-		burst := slowtest.Calls{Count: 300, Path: slowtest.RateLimit, Body: slowtest.Message(encode(t, request)), Window: 1000}
-		client := l.dial()
-		defer client.Close()
-		go func() { _, _ = client.Write(burst.Bytes()) }() // Reading fails if this does.
-		for answered, framer := 0, http2.NewFramer(nil, client); answered < burst.Count; {
-			frame, err := framer.ReadFrame()
+		if frame.Header().Type == http2.FrameData {
+			answered++
+		}
+	}
+}
+
+// Hanging up would fail every queued call, and Envoy would let them all through at once.
+func TestABurstPastTheBacklogIsAnsweredHoweverLongItQueues(t *testing.T) {
+	for _, pace := range []string{"100/s", "10/s"} {
+		synctest.Test(t, func(t *testing.T) {
+			paced, err := policy.Parse("", []byte("rules: [{name: paced, limit: "+pace+", algorithm: leaky-bucket, burst: 300}]"))
 			if err != nil {
-				t.Fatalf("after %d answers: %v", answered, err)
+				t.Fatal(err)
 			}
-			if frame.Header().Type == http2.FrameData {
-				answered++
-			}
+			defer paced.Close()
+			_, l := startOnPipes(t, Options{Policy: paced}, 1<<20) // for about forty calls
+			request := newRequest(of("path=/"))
+			request.Domain = "paced"
+			l.expectAnswers(t, slowtest.Calls{Count: 300, Body: slowtest.Message(encode(t, request))})
+		})
+	}
+}
+
+// The server writes nothing about a cancelled call, so no write shows that gRPC has let go of it.
+func TestCancelledCallsDoNotMakeAPromptClientSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := startOnPipes(t, Options{}, 1<<20)
+		for range 200 {
+			ctx, cancel := context.WithCancel(t.Context())
+			_, err := p.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, slowtest.RateLimit)
+			time.Sleep(5 * time.Millisecond)
+			cancel()
+			p.must(err)
 		}
+		p.expectPromptAnswers(1)
 	})
 }
 

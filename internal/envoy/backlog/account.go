@@ -2,6 +2,7 @@ package backlog
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -42,6 +43,7 @@ type call struct {
 	charge
 	account *account
 	ended   bool
+	working atomic.Bool // it waits for the server, and not for its client
 }
 
 func (a *account) charge(c *charge, bytes int) {
@@ -83,8 +85,18 @@ func (c *call) hold(bytes int) {
 	}
 }
 
-// summary returns all that is held, and the age of the oldest charge to speak of.
-func (a *account) summary() (bytes int, age time.Duration) {
+// worked starts the call's age again, since it is the client's turn now.
+func (c *call) worked() {
+	c.account.mu.Lock()
+	defer c.account.mu.Unlock()
+	c.since = time.Now()
+	c.working.Store(false)
+}
+
+// summary returns all that is held, and the age of the oldest charge to speak of. With excuses, calls
+// that wait for the server have no age. If they hold the most nor has the rest, which may be old only
+// because the connection is not being read.
+func (a *account) summary(excuses bool) (bytes int, age time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
@@ -93,8 +105,16 @@ func (a *account) summary() (bytes int, age time.Duration) {
 			age = max(age, now.Sub(c.since))
 		}
 	}
+	working := 0
 	for _, c := range a.calls {
-		consider(c.charge)
+		if excuses && c.working.Load() {
+			working += c.bytes
+		} else {
+			consider(c.charge)
+		}
+	}
+	if working > a.held/2 {
+		return a.held, 0
 	}
 	consider(a.queued)
 	if a.grown.bytes > a.held/2 { // so not while the tables are in use

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// patience is how long a call may stay open on a crowded budget before its connection is slow.
+	// patience is how long a call may wait for its client on a crowded budget before its connection is slow.
 	patience = time.Second
 	// reviewDelay is how often a crowded budget looks for such connections.
 	reviewDelay = 25 * time.Millisecond
@@ -76,6 +76,11 @@ func (b *Budget) admits(own int) bool {
 func (b *Budget) review() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for c := range b.conns {
+		if !c.behind.Load() { // Cancelled calls leave gRPC's queue without a write to show it.
+			c.account.caughtUp()
+		}
+	}
 	b.closeSlowest()
 	b.reviewDue.Store(false)
 	for c := range b.conns {
@@ -93,8 +98,9 @@ func (b *Budget) closeSlowest() {
 	}
 	var slow []holder
 	held := b.held.Load()
+	full := held > b.limit
 	for c := range b.conns {
-		if bytes, age := c.account.summary(); age > patience || age > 0 && held > b.limit {
+		if bytes, age := c.account.summary(!full); age > patience || age > 0 && full {
 			slow = append(slow, holder{c, bytes, float64(bytes) * age.Seconds()})
 		}
 	}

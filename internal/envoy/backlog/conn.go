@@ -3,6 +3,7 @@ package backlog
 import (
 	"bufio"
 	"net"
+	"sync/atomic"
 
 	"golang.org/x/net/http2"
 )
@@ -18,6 +19,7 @@ type conn struct {
 	// The buffer is ours and not gRPC's, so that the latest frame seen is the one that gRPC is at.
 	buffered *bufio.Reader
 	in, out  frames
+	behind   atomic.Bool // gRPC's writer waits for the client, or has more to write
 }
 
 func (b *Budget) newConn(plain, socket net.Conn) *conn {
@@ -45,9 +47,12 @@ func (c *conn) Write(p []byte) (int, error) {
 		c.account.sent(h)
 	}
 	// gRPC writes less than a full buffer only when its queue is empty.
-	if len(p) < bufferBytes {
+	more := len(p) >= bufferBytes
+	if !more {
 		c.account.caughtUp()
 	}
+	c.behind.Store(true)
+	defer c.behind.Store(more)
 	return c.Conn.Write(p)
 }
 

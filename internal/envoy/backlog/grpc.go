@@ -22,7 +22,7 @@ const (
 )
 
 // ServerOptions hold a server to the budget. They take the place of [grpc.Creds]. A unary method
-// with more than a few bytes to say must also call [ChargeAnswer].
+// that may wait, or has more than a few bytes to say, must also go through [Answer].
 func (b *Budget) ServerOptions(security credentials.TransportCredentials) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(handshaker{security, b}),
@@ -74,11 +74,24 @@ func chargeHeaders(ctx context.Context, info *tap.Info) (context.Context, error)
 	return context.WithValue(ctx, callKey{}, c), nil
 }
 
-// ChargeAnswer charges the call of ctx for its answer, until the client has taken it. A small answer
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// Answer runs work for the call of ctx, whose request has been read, and charges for what it returns.
+// The time that work takes, as in a rule's queue, does not make the client slow.
+func Answer(ctx context.Context, work func() (proto.Message, error)) (proto.Message, error) {
+	c := callOf(ctx)
+	c.working.Store(true)
+	answer, err := work()
+	if c.worked(); err != nil {
+		return nil, err
+	}
+	return answer, c.chargeAnswer(answer)
+}
+
+// chargeAnswer charges for an answer until the client has taken it. A small one
 // frees more than it takes. A large one gets an error if the budget is crowded.
-func ChargeAnswer(ctx context.Context, answer proto.Message) error {
-	c, size := ctx.Value(callKey{}).(*call), proto.Size(answer)
-	switch b := c.account.budget; {
+func (c *call) chargeAnswer(answer proto.Message) error {
+	switch b, size := c.account.budget, proto.Size(answer); {
 	case size <= mediumBufferBytes:
 		c.hold(payloadFactor * size)
 	case b.held.Load() <= b.crowded:
@@ -92,7 +105,7 @@ func ChargeAnswer(ctx context.Context, answer proto.Message) error {
 type chargedStream struct{ grpc.ServerStream }
 
 func (s chargedStream) SendMsg(answer any) error {
-	if err := ChargeAnswer(s.Context(), answer.(proto.Message)); err != nil {
+	if err := callOf(s.Context()).chargeAnswer(answer.(proto.Message)); err != nil {
 		return err
 	}
 	return s.ServerStream.SendMsg(answer)
