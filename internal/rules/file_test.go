@@ -111,6 +111,27 @@ var faults = map[string]string{
 	"plans: {gold: {user: a}}":                                     `no rule has a limit for plan "gold"`,
 	"priorities: {hihg: {user: a}}":                                `did you mean "high"?`,
 	"    key: *":                                                   "not valid YAML",
+	"    rate: 5/s":                                                "as in limit: 100/min",
+	"    window: 1m":                                               "as in limit: 100/min",
+	"store: redis://a":                                             "the flag --store",
+	"    on_store_error: open":                                     "choose from allow, deny, local",
+	"    queue: {timeout: 1s}":                                     "choose from size, wait",
+	"    queue: 100":                                               "with fields from size, wait",
+	"    warm_up: 5mn":                                             `did you mean "min"?`,
+	"  - {name: b, limit: 1/s, burst: 1,000}":                      "write 1,000 as 1000",
+	"  - {name: b, limit: [5/s, 100/min]}":                         "a rule for each",
+	"    key:":                                                     "key is empty",
+	"    key: X-Api-Key":                                           `did you mean "header.X-Api-Key"?`,
+	"    key: header:X-Api-Key":                                    "write one as ip, header.X-Api-Key",
+	"    key: $remote_addr":                                        "write one as ip",
+	"    key: “ip”":                                                "write one as ip",
+	"    match: {path: /api/.*}":                                   "regular expression",
+	"    match: {path: /login$}":                                   "regular expression",
+	`    match: {path: "/users/[0-9]+"}`:                           "regular expression",
+	"    match: {path: /users/<id>}":                               "router's pattern",
+	"    match: {method: PSOT}":                                    `did you mean "POST"?`,
+	"    match: {method: delet}":                                   `did you mean "DELETE"?`,
+	"    match: {method: ANY}":                                     "leave method out",
 	"--- {rules: []}":                                              "second YAML document",
 }
 
@@ -121,6 +142,36 @@ func TestAFaultIsReportedOnceWithItsFileLineAndCause(t *testing.T) {
 		_, err := Parse("rules.yaml", []byte(good+line))
 		if got := fmt.Sprint(err); !strings.HasPrefix(got, "rules.yaml:4: ") || !strings.Contains(got, cause) || strings.Contains(got, "\n") {
 			t.Errorf("%s\n got %s\nwant %s", line, got, cause)
+		}
+	}
+}
+
+func TestWhatOnlyLooksLikeASlipCanBeWritten(t *testing.T) {
+	f := parse(t, good+`    key: [attr.x-tenant, attr.a:b, größe, org.id]
+    match: {method: [WATCH, PURGE, POST*], path: [/%2E*, /index.*, /.well-known/**, /odata/$metadata]}`)
+	if got := f.Rules[0].Match[0][1].Patterns[0]; got != "/.*" {
+		t.Errorf("the encoded dot gave %q", got)
+	}
+}
+
+func TestASyntaxFaultIsReportedOnItsOwnLine(t *testing.T) {
+	const after = "\n\n  - name: z\n    limit: 1/s\n"
+	for line, cause := range map[string]string{
+		"   key: ip":                     "check the indentation",
+		"      key: ip":                  "check the indentation",
+		"\tkey: ip":                      "tab",
+		"    key:ip":                     "a colon and a space",
+		"    match: {path: /users/{id}}": "quote a value in it",
+		"    key: [ip":                   "close the [",
+		"    key:\u00a0ip":               "no-break space",
+		"    key: *nothing":              "unknown anchor",
+		"    key: caf\xe9":               "UTF-8",
+	} {
+		for _, end := range []string{"\n", "\r\n"} {
+			_, err := Parse("rules.yaml", []byte(strings.ReplaceAll(good+line+after, "\n", end)))
+			if got := fmt.Sprint(err); !strings.HasPrefix(got, "rules.yaml:4: not valid YAML") || !strings.Contains(got, cause) {
+				t.Errorf("%q\n got %s\nwant %s", line+end, got, cause)
+			}
 		}
 	}
 }

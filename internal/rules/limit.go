@@ -98,6 +98,10 @@ func (r *reader) limits(f yamlfile.Fields, rule *Rule) {
 }
 
 func (r *reader) limit(f yamlfile.Fields, rule *Rule) *algo.Limit {
+	if yamlfile.Resolve(f["limit"]).Kind == yaml.SequenceNode {
+		r.Fail(f["limit"], "a rule has one limit; for several, write a rule for each")
+		return nil
+	}
 	burst := yamlfile.Get(f, "burst", between[int64](r, 1, algo.MaxCount), 0)
 	return yamlfile.Parsed(r.Reader, f["limit"], func(s string) (*algo.Limit, error) { return rule.ParseLimit(s, burst) })
 }

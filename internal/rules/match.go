@@ -1,9 +1,7 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -55,7 +53,7 @@ func (r *reader) conditions(n *yaml.Node) (conditions []match.Condition) {
 		}
 		for _, item := range yamlfile.List(p.Value) {
 			c.Patterns = append(c.Patterns, yamlfile.Parsed(r.Reader, item, func(s string) (string, error) {
-				return match.Pattern(c.Attr.Kind, s)
+				return parsePattern(c.Attr.Kind, s)
 			}))
 		}
 		if c.Patterns == nil {
@@ -73,52 +71,13 @@ func (r *reader) key(n *yaml.Node) (key []attr.Name) {
 	for _, item := range yamlfile.List(n) {
 		key = append(key, yamlfile.Parsed(r.Reader, item, parseAttribute))
 	}
+	if yamlfile.IsNull(n) {
+		r.Fail(n, "key is empty; leave it out for one count for all traffic")
+	}
 	if len(key) > maxAttributes {
 		r.Fail(n, "a key has at most %d attributes", maxAttributes)
 	}
 	return key
-}
-
-var (
-	builtIn       = []string{"ip", "method", "host", "path"}
-	families      = []string{"header", "query", "cookie"}
-	attributeForm = regexp.MustCompile(`^[^\s,]{1,128}$`)
-
-	// Fields that would pass for attributes if they were indented too far.
-	strayFields = []string{"limit", "burst", "algorithm", "concurrency", "shadow", "on_store_error", "except"}
-)
-
-// parseAttribute reads an attribute's name. Callers may supply any name, so a slip in a built-in
-// one would make a rule that silently never applies. Names that look like slips are refused, and
-// can be written as attr.NAME when they are meant.
-func parseAttribute(s string) (attr.Name, error) {
-	if !attributeForm.MatchString(s) {
-		return attr.Name{}, fmt.Errorf("%.64q is not an attribute; write several as [ip, user]", s)
-	}
-	custom, meant := strings.CutPrefix(s, "attr.")
-	name := attr.ParseName(custom)
-	if name.Kind >= attr.Custom && name.Field == "" {
-		return name, fmt.Errorf("%q needs a name after the dot", s)
-	}
-	if name == (attr.Name{Kind: attr.Header, Field: "Host"}) { // which net/http takes out of the headers
-		return attr.Name{Kind: attr.Host}, nil
-	}
-	if name.Kind != attr.Custom || meant {
-		return name, nil
-	}
-	word, field, dotted := strings.Cut(s, ".")
-	word = strings.ToLower(word)
-	escape := fmt.Sprintf("(if your callers supply it, write attr.%s)", s)
-	if family, edits := yamlfile.Nearest(word, families); edits <= 1 {
-		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, family+"."+cmp.Or(field, "NAME"), escape)
-	}
-	if near, edits := yamlfile.Nearest(word, builtIn); !dotted && (edits == 1 && near != "ip" || word == "ips") {
-		return name, fmt.Errorf("unknown attribute %q; did you mean %q? %s", s, near, escape)
-	}
-	if slices.Contains(strayFields, s) {
-		return name, fmt.Errorf("%q belongs in a rule, beside match %s", s, escape)
-	}
-	return name, nil
 }
 
 // String puts the match in words. Values that may be credentials are left out.

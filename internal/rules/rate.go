@@ -103,7 +103,7 @@ func ParseDuration(s string) (time.Duration, error) {
 		}
 		if !ok {
 			return 0, fmt.Errorf("unknown unit of time %q; %s", parts[2],
-				yamlfile.Suggest(parts[2], []string{"second", "minute", "hour", "day", "week", "month", "year", "ms"}))
+				yamlfile.Suggest(parts[2], []string{"sec", "second", "min", "minute", "hour", "day", "week", "month", "year", "ms"}))
 		}
 		amount := big.NewRat(1, 1)
 		if parts[1] != "" {

@@ -4,15 +4,20 @@ import (
 	"github.com/tidegate/tidegate/internal/yamlfile"
 )
 
+const (
+	isAFlag   = "that is not in the rules file, but the flag "
+	isInLimit = "the count and the period go together, as in limit: 100/min"
+)
+
 var (
 	topSection = yamlfile.Section{Name: "the top level", Fields: []string{
 		"rules", "trusted_proxies", "client_ip_header", "ipv6_prefix", "shadow", "allow", "deny", "plans", "priorities",
-	}}
+	}, Hints: map[string]string{"store": isAFlag + "--store", "redis": isAFlag + "--store", "listen": isAFlag + "--listen", "upstream": isAFlag + "--upstream"}}
 	ruleSection = yamlfile.Section{Name: "a rule", Fields: []string{
 		"name", "match", "except", "key", "limit", "burst", "algorithm", "cells", "timezone", "cost", "plans",
 		"on_store_error", "lease", "shadow", "refund_on", "ban", "warm_up", "adaptive",
 		"concurrency", "fleet_concurrency", "queue", "breaker", "fallback",
-	}}
+	}, Hints: map[string]string{"rate": isInLimit, "count": isInLimit, "requests": isInLimit, "per": isInLimit, "period": isInLimit, "window": isInLimit}}
 	planSection         = yamlfile.Section{Name: "a plan", Fields: []string{"limit", "burst"}}
 	banSection          = yamlfile.Section{Name: "ban", Fields: []string{"after", "for", "max", "decay"}}
 	queueSection        = yamlfile.Section{Name: "queue", Fields: []string{"size", "wait"}}

@@ -4,16 +4,25 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A Section is a kind of map in a file, with the fields that it allows.
 type Section struct {
 	Name   string
 	Fields []string
+	// Hints say what to write in place of fields that people expect and no spelling leads from.
+	Hints map[string]string
 }
 
 // hint says what to write in place of an unknown field.
 func (r *Reader) hint(s Section, name string) string {
+	if hint := s.Hints[name]; hint != "" {
+		return hint
+	}
+	if name != "" && unicode.IsDigit(rune(name[0])) {
+		return "between { and } a comma ends a value, so write 1,000 as 1000"
+	}
 	for _, other := range r.Sections {
 		if slices.Contains(other.Fields, name) {
 			return "it belongs in " + other.Name
@@ -22,13 +31,13 @@ func (r *Reader) hint(s Section, name string) string {
 	return Suggest(name, s.Fields)
 }
 
-// Suggest names the valid word nearest to a wrong one, and lists them all if none is close.
+// Suggest names the valid word that a wrong one is a slip for, or else lists them all. The nearest
+// by spelling may be the farthest by meaning, as "deny" is from "open".
 func Suggest(word string, valid []string) string {
-	best, edits := Nearest(word, valid)
-	if edits <= max(2, len(word)/3) {
+	if best, edits := Nearest(word, valid); edits <= max(1, (len(word)+1)/3) {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
-	return fmt.Sprintf("the nearest is %q, of %s", best, strings.Join(valid, ", "))
+	return "choose from " + strings.Join(valid, ", ")
 }
 
 // Nearest returns the valid word that the fewest edits lead to.

@@ -3,15 +3,11 @@
 package yamlfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -70,38 +66,19 @@ func (r *Reader) Documents(data []byte) (docs []*yaml.Node, err error) {
 	if len(data) > MaxBytes {
 		return nil, &Error{r.File, 0, fmt.Sprintf("the file is over %d MiB", MaxBytes>>20)}
 	}
-	decoder := yaml.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)))
-	for {
-		doc := new(yaml.Node)
-		switch err := decoder.Decode(doc); {
-		case errors.Is(err, io.EOF):
-			return docs, nil
-		case err != nil:
-			return nil, syntaxError(r.File, err)
-		case !IsNull(doc.Content[0]):
-			if err := r.measure(doc.Content[0], 0); err != nil {
-				return nil, err
-			}
-			docs = append(docs, doc)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, &Error{r.File, 0, err.Error()}
+	}
+	if docs, err = decode(text); err != nil {
+		return nil, syntaxError(r.File, text, err)
+	}
+	for _, doc := range docs {
+		if err := r.measure(doc.Content[0], 0); err != nil {
+			return nil, err
 		}
 	}
-}
-
-var yamlFault = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-
-func syntaxError(name string, err error) *Error {
-	fault := &Error{File: name, Cause: err.Error()}
-	if parts := yamlFault.FindStringSubmatch(fault.Cause); parts != nil {
-		fault.Line, _ = strconv.Atoi(parts[1]) // stays 0 if the parser names no line
-		fault.Cause = "not valid YAML: " + fault.Cause[len(parts[0]):]
-	}
-	switch {
-	case strings.HasSuffix(fault.Cause, "cannot start any token"):
-		fault.Cause += "; indent with spaces, not tabs, and quote a value that starts with @, ` or %"
-	case strings.HasSuffix(fault.Cause, "alphabetic or numeric character"):
-		fault.Cause += "; quote a value that starts with * or &"
-	}
-	return fault
+	return docs, nil
 }
 
 // measure counts n with its aliases written out, and stops when that is too much. Once it

@@ -76,6 +76,10 @@ type Fields map[string]*yaml.Node
 // Fields reads a map whose names are fixed. Letter case, and - for _, make no difference.
 func (r *Reader) Fields(n *yaml.Node, s Section) Fields {
 	f := Fields{}
+	if !IsMap(n) {
+		r.Fail(n, "%s must be a map, with fields from %s", s.Name, strings.Join(s.Fields, ", "))
+		return f
+	}
 	for _, p := range r.Pairs(n, s.Name) {
 		name := strings.ReplaceAll(strings.ToLower(p.Name.Value), "-", "_")
 		if f[name] != nil {
