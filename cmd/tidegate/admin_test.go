@@ -103,7 +103,9 @@ func TestOnCallFindsAndFreesAKey(t *testing.T) {
 	wantText(t, askCheck(t, p, acme).Body, `"reason":"ban"`)
 	wantText(t, runAdmin(t, p, "bans", "--json"), `"total": 1`, `"key": "acme"`)
 	wantText(t, runAdmin(t, p, "reset", "acme", "--rule", "per-tenant"), "still banned")
-	wantNoText(t, runAdmin(t, p, "unban", "acme", "--rule", "per-tenant"), "still")
+	wantText(t, runAdmin(t, p, "unban", "acne"), "no such ban")
+	wantNoText(t, runAdmin(t, p, "unban", "acme", "--rule", "per-tenant"), "still", "no such")
+	wantNoText(t, p.Log(), "until=0001")
 	wantStatuses(t, p, acme, 200)
 	wantText(t, p.Log(), `msg="key banned" rule=per-tenant key=acme`)
 }

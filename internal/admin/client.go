@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/tidegate/tidegate/policy"
 )
 
 // Client calls one node's admin API.
@@ -48,7 +50,7 @@ func (c Client) Call(ctx context.Context, path string, question any) ([]byte, er
 	if res.StatusCode == http.StatusUnauthorized {
 		problem.Detail += "; give it with --admin-token-file or TIDEGATE_ADMIN_TOKEN"
 	}
-	return nil, &fault{res.StatusCode, problem.Detail}
+	return nil, &fault{res.StatusCode, strings.TrimPrefix(problem.Detail, policy.ErrBadRequest.Error()+": ")}
 }
 
 func (c Client) request(ctx context.Context, path string, question any) (*http.Request, error) {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -169,7 +170,11 @@ func (a *API) setOverride(r *http.Request, q OverrideQuestion) (Change, error) {
 		})
 	}
 	key := a.showRecord(records.Override, q.Rule, target.Key, "", secret)
-	return a.confirm(r, "override set", q.Rule, key, err, "limit", q.Limit, "plan", q.Plan, "until", until, "note", q.Note)
+	details := []any{"limit", q.Limit, "plan", q.Plan, "note", q.Note}
+	if !until.IsZero() {
+		details = append(details, "until", until)
+	}
+	return a.confirm(r, "override set", q.Rule, key, err, details...)
 }
 
 func (a *API) readRecord(q KeyQuestion, term Term, secret bool) (mask.Target, time.Time, error) {
@@ -201,6 +206,7 @@ func (a *API) clearOverride(r *http.Request, q KeyQuestion) (Change, error) {
 func (a *API) remove(r *http.Request, q KeyQuestion, kind records.Kind, byKey func(ctx context.Context, rule, key string) error) (Change, error) {
 	secret := a.secrets().covers(q.Rule, "")
 	target, err := a.resolve(q, secret)
+	before := a.recordIDs(kind)
 	switch {
 	case err != nil:
 	case target.RecordID == "":
@@ -213,6 +219,22 @@ func (a *API) remove(r *http.Request, q KeyQuestion, kind records.Kind, byKey fu
 	change, err := a.confirm(r, string(kind)+" removed", q.Rule, a.showRecord(kind, q.Rule, target.Key, target.RecordID, secret), err)
 	if left := a.inspect(r, q.Rule, target.Key); kind == records.Ban && left.Ban != nil || kind == records.Override && left.Override != nil {
 		change.Warning = "Its " + string(kind) + " under every rule still applies; to remove that, name no rule."
+	} else if after := a.recordIDs(kind); !slices.ContainsFunc(slices.Collect(maps.Keys(before)), func(id string) bool { return !after[id] }) {
+		change.Warning = "This node knew of no such " + string(kind) + "; write the key as the list shows it."
 	}
 	return change, err
+}
+
+func (a *API) recordIDs(kind records.Kind) map[string]bool {
+	ids := map[string]bool{}
+	if kind == records.Ban {
+		for _, b := range a.Policy.Bans() {
+			ids[b.ID] = true
+		}
+	} else {
+		for _, o := range a.Policy.Overrides() {
+			ids[o.ID] = true
+		}
+	}
+	return ids
 }
