@@ -65,7 +65,7 @@ A KEY is written as "admin top" shows it. For a masked key, give the key itself 
 
 // commandGroup fails on an unknown subcommand, where cobra would print help and succeed.
 func commandGroup(name, short string) *cobra.Command {
-	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	return &cobra.Command{Use: name, Short: short, Args: onlySubcommands, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 }
 
 // askAdmin calls the API, and prints its JSON or else has show print the answer.

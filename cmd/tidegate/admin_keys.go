@@ -58,7 +58,9 @@ func (f *adminFlags) newBanCommand() *cobra.Command {
 func (f *adminFlags) newSetOverrideCommand() *cobra.Command {
 	var q admin.OverrideQuestion
 	cmd := newKeyCommand("set", "Give a key another limit under one rule, or another plan", &q.KeyQuestion, func(cmd *cobra.Command) error {
-		q.Limit = cmd.Flags().Arg(1)
+		if q.Limit = cmd.Flags().Arg(1); q.Limit != "" && q.Rule == "" {
+			return errors.New("say which rule's limit to override, with --rule NAME")
+		}
 		return f.change(cmd, "/v1/overrides", q, "Gave "+q.Words()+" to")
 	})
 	cmd.Use, cmd.Args = "set KEY [LIMIT]", cobra.RangeArgs(1, 2)

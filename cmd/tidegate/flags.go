@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -52,6 +53,18 @@ func (f *nodeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.refusalLog, "refusal-log", "10/min", "`RATE` at which each rule's refusals are logged, or off")
 	f.apiToken.register(flags, "api-token", "that callers of serve's API and of --grpc-listen must send")
 	f.envoy.register(flags)
+}
+
+func (f *nodeFlags) check() error {
+	switch {
+	case f.drainTimeout < 0:
+		return errors.New("--drain-timeout cannot be negative")
+	case f.maxConnections < 1:
+		return errors.New("--max-connections must be at least 1")
+	case f.maxKeys < 1:
+		return errors.New("--max-keys must be at least 1")
+	}
+	return errors.Join(checkAddress("listen", f.listen), checkAddress("admin-listen", f.adminListen), checkAddress("grpc-listen", f.envoy.listen))
 }
 
 func (f *nodeFlags) newLogger() (*slog.Logger, error) {

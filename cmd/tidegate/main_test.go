@@ -24,20 +24,28 @@ func TestMistakesAreExplained(t *testing.T) {
 	t.Parallel()
 	taken := e2e.Start(t, "serve", "--limit", "1/s").Addr("api")
 	for command, cause := range map[string]string{
-		"serv":                                 "Did you mean this?",
-		"serve":                                "give --config FILE",
-		"serve --limt 1/s":                     "tidegate serve --help",
-		"serve --limit lots":                   "lots",
-		"serve --limit 1/s --config a.yaml":    "not both",
-		"serve --config missing.yaml":          "missing.yaml",
-		"serve --limit 1/s --tls-cert a.pem":   "go together",
-		"serve --limit 1/s --listen " + taken:  "api listener",
-		"serve --limit 1/s --log-format xml":   "text or json",
-		"TIDEGATE_MAX_KEYS=many serve":         "TIDEGATE_MAX_KEYS",
-		"proxy --limit 1/s":                    "--upstream",
-		"proxy --limit 1/s --upstream ftp://a": "not a URL",
-		"proxy --limit 1/s --upstream a/app":   "keep their own path",
-		"validate":                             "nothing to check",
+		"serv":                                              "Did you mean this?",
+		"serve":                                             "give --config FILE",
+		"serve --limt 1/s":                                  "tidegate serve --help",
+		"serve --limit lots":                                "lots",
+		"serve --limit 1/s --config a.yaml":                 "not both",
+		"serve --config missing.yaml":                       "missing.yaml",
+		"serve --limit 1/s --tls-cert a.pem":                "go together",
+		"serve --limit 1/s --listen " + taken:               "api listener",
+		"serve --limit 1/s --log-format xml":                "text or json",
+		"TIDEGATE_MAX_KEYS=many serve":                      "TIDEGATE_MAX_KEYS",
+		"proxy --limit 1/s":                                 "--upstream",
+		"proxy --limit 1/s --upstream ftp://a":              "not a URL",
+		"proxy --limit 1/s --upstream a/app":                "keep their own path",
+		"serve --confg a.yaml":                              "did you mean --config?",
+		"serve a.yaml":                                      "--config rules.yaml",
+		"serve -config a.yaml":                              "--config rules.yaml",
+		"serve --limit 1/s --listen 8080":                   "write 127.0.0.1:8080",
+		"serve --limit 1/s --admin-listen http://localhost": `--admin-listen "http://localhost" is not`,
+		"serve --limit 1/s --max-keys 0":                    "at least 1",
+		"admin stats":                                       `did you mean "status"?`,
+		"admin override set acme 5/s":                       "--rule NAME",
+		"validate":                                          "nothing to check",
 	} {
 		wantFailure(t, cause, strings.Fields(command)...)
 	}
@@ -56,6 +64,19 @@ func TestValidate(t *testing.T) {
 	wantText(t, wantFailure(t, bad+":3:", "validate", bad, good).Stderr, `"limit"`)
 }
 
+func TestValidateListsWhatCallersMustSupply(t *testing.T) {
+	t.Parallel()
+	file := e2e.File(t, "allow: {role: staff}\nrules: [{name: a, match: {user: '*', path_prefix: /a}, key: [ip, user], limit: 9/s, cost: tokens}]")
+	wantText(t, e2e.Run(t, "validate", file).Stdout, "callers must supply: path_prefix, role, tokens (a cost), user\n")
+}
+
+func TestASlipInAVariableIsLogged(t *testing.T) {
+	t.Parallel()
+	p := e2e.Start(t, "TIDEGATE_STOER=redis://:hunter2@a", "TIDEGATE_ADMIN=a:1", "TIDEGATE_PORT_8080_TCP=a", "TIDEGATE_SERVICE_HOST=a", "serve", "--limit", "1/s")
+	wantText(t, p.Log(), "variable=TIDEGATE_STOER", "rules=1 store=memory")
+	wantNoText(t, p.Log(), "hunter2", "TIDEGATE_ADMIN", "TIDEGATE_PORT", "TIDEGATE_SERVICE")
+}
+
 func TestVersion(t *testing.T) {
 	t.Parallel()
 	for _, arg := range []string{"version", "--version"} {
@@ -67,7 +88,7 @@ func TestVersion(t *testing.T) {
 
 func TestAFlagWinsOverItsVariable(t *testing.T) {
 	t.Parallel()
-	p := e2e.Start(t, "TIDEGATE_LIMIT=1/day", "TIDEGATE_X_RATELIMIT_HEADERS=true", "TIDEGATE_HELP=true", "serve", "--limit", "7/day")
+	p := e2e.Start(t, "TIDEGATE_LIMIT=1/day", "TIDEGATE_CONFIG=missing.yaml", "TIDEGATE_X_RATELIMIT_HEADERS=true", "TIDEGATE_HELP=true", "serve", "--limit", "7/day")
 	res := askCheck(t, p, askForClient)
 	wantStatus(t, res, http.StatusOK)
 	if got := res.Header.Get("X-RateLimit-Limit"); got != "7" {

@@ -45,11 +45,11 @@ func runNode(cmd *cobra.Command, flags *nodeFlags, listen func(*node) error) err
 	if err != nil {
 		return err
 	}
-	switch {
-	case flags.drainTimeout < 0:
-		return errors.New("--drain-timeout cannot be negative")
-	case flags.maxConnections < 1:
-		return errors.New("--max-connections must be at least 1")
+	if err := flags.check(); err != nil {
+		return err
+	}
+	for _, name := range strayVariables(cmd.Root()) {
+		log.Warn("no flag has this variable, so it is ignored", "variable", name)
 	}
 	heap.SpaceOutCollections()
 	n := &node{flags: flags, log: log}
@@ -104,10 +104,16 @@ func (n *node) loadPolicy(opts ...policy.Option) (err error) {
 	default:
 		return errors.New("no rules: give --config FILE, or a limit for each client such as --limit 100/min")
 	}
-	if err == nil {
-		n.closers = append(n.closers, n.policy)
+	if err != nil {
+		return err
 	}
-	return err
+	n.closers = append(n.closers, n.policy)
+	state := "redis"
+	if n.store == nil {
+		state = "memory"
+	}
+	n.log.Info("rules loaded", "rules", len(n.policy.Rules()), "store", state, "shadow", n.flags.shadow)
+	return nil
 }
 
 // reviewRules shows review each rule, now and at every reload.

@@ -32,7 +32,7 @@ func newProxyCommand() *cobra.Command {
 It forwards every path on --listen, and serves none of Tidegate's own API there.`,
 		Example: `  tidegate proxy --upstream http://127.0.0.1:3000 --limit 100/min
   tidegate proxy --upstream http://app:3000 --config rules.yaml --listen :443 --tls-cert cert.pem --tls-key key.pem`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
 			case flags.upstream == "":

@@ -27,7 +27,7 @@ func newServeCommand() *cobra.Command {
   tidegate serve --limit 100/min --store redis://127.0.0.1:6379
 
   curl -i localhost:8080/v1/check -d '{"attributes": {"ip": "203.0.113.9"}}'`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return runNode(cmd, &flags.nodeFlags, flags.listenAPI)
 		},

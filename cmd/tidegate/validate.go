@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidegate/tidegate/internal/attr"
 	"github.com/tidegate/tidegate/policy"
 )
 
@@ -44,7 +47,31 @@ func validateRules(out io.Writer, file string) error {
 		return err
 	}
 	fmt.Fprintf(out, "%s: ok, %s\n", file, counted(len(p.Rules()), "rule"))
+	if names := suppliedByCallers(p); names != nil {
+		fmt.Fprintf(out, "  callers must supply: %s\n", strings.Join(names, ", "))
+	}
 	return p.Close()
+}
+
+// suppliedByCallers lists the attributes and costs that are in no HTTP request. Any name is valid,
+// so only the file's author can tell a slip among them.
+func suppliedByCallers(p *policy.Policy) (names []string) {
+	for _, rule := range p.Rules() {
+		for _, name := range rule.Attributes {
+			if attr.ParseName(name).Kind == attr.Custom {
+				names = append(names, name)
+			}
+		}
+		if rule.CostName != "" {
+			names = append(names, rule.CostName+" (a cost)")
+		}
+	}
+	_ = p.RequireOfLists(func(_, name string) error { // fails only if this does
+		names = append(names, name)
+		return nil
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func counted(n int, noun string) string {
