@@ -8,6 +8,7 @@ import (
 	"iter"
 	"log"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
@@ -123,7 +124,8 @@ func compareAlgorithms(workloads iter.Seq[workload]) {
 func race(w workload, field []*entrant, cores int) []float64 {
 	samples := make([][]float64, len(field))
 	for range *rounds {
-		for i, e := range field {
+		for _, i := range rand.Perm(len(field)) { // so that nobody always follows the one who leaves garbage
+			e := field[i]
 			if w.once {
 				e.stop()
 				e.start(w)

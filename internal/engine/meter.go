@@ -33,8 +33,9 @@ type Options struct {
 type Meter struct {
 	Limit *algo.Limit
 	*account
-	ledger *memory.Ledger // the state itself or, with a store, the fallback
-	share  atomic.Pointer[share]
+	ledger    *memory.Ledger // the state itself or, with a store, the fallback
+	mostTaken uint64         // the highest cost that Take can decide
+	share     atomic.Pointer[share]
 }
 
 // account is common to the meters made from one another by [Meter.With].
@@ -79,13 +80,15 @@ func (a *account) With(limit *algo.Limit) (*Meter, error) {
 	if a.ledgers[limit.Shape] == nil {
 		a.ledgers[limit.Shape] = memory.NewLedger(limit, a.MaxKeys, a.Clock)
 	}
-	return &Meter{Limit: limit, account: a, ledger: a.ledgers[limit.Shape]}, nil
+	m := &Meter{Limit: limit, account: a, ledger: a.ledgers[limit.Shape]}
+	if a.Store == nil {
+		m.mostTaken = uint64(limit.Capacity)
+	}
+	return m, nil
 }
 
 // CanTake reports whether [Meter.Take] can decide cost.
-func (m *Meter) CanTake(cost int64) bool {
-	return m.Store == nil && cost > 0 && cost <= m.Limit.Capacity
-}
+func (m *Meter) CanTake(cost int64) bool { return uint64(cost-1) < m.mostTaken }
 
 // Take is a short cut for a [Batch] of one plain charge in process.
 func (m *Meter) Take(key string, cost int64) algo.Verdict { return m.ledger.Take(m.Limit, key, cost) }

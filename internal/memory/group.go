@@ -58,6 +58,7 @@ func (p *Group) Apply() {
 	p.members = p.members[:0]
 }
 
+// applyToEntries is the long way, which serves any op.
 func (p *Group) applyToEntries() (now int64) {
 	p.keys, p.steps = p.keys[:0], p.steps[:0]
 	for i := range p.members {

@@ -20,6 +20,7 @@ func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 		switch word := slot.load(); {
 		case isPacked(word):
 			// Read after the word, the clock is never behind the call that wrote it.
+			// The two branches here each save the commonest case a call.
 			var now int64
 			if g.clock == nil {
 				now = monotonic()
@@ -44,7 +45,8 @@ func (g *Ledger) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 			s.awaitRebuild()
 			return g.Take(l, key, cost)
 		case word == spilled:
-			// Neither the entry nor its State is ever replaced. Read before the lock, they miss the cache together with the slot.
+			// Neither the entry nor its State is ever replaced. Read before the lock,
+			// they are fetched from memory while the slot is.
 			if entry := s.entry(i); entry.State != nil && slot.swap(spilled, locked) {
 				now := g.clock.now()
 				verdict := entry.Take(l, now, cost)
