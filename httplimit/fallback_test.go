@@ -142,6 +142,30 @@ func TestOuterMiddlewareKeepsItsHeadersToEachClient(t *testing.T) {
 	wantAnswer(t, send(h, request("/")), 200, "X-Signed-In: ")
 }
 
+func TestAHeaderThatTheHandlerAddedToStaysEachClients(t *testing.T) {
+	limited := fromRules(t, onceThenStale)(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Cache-Control", "public")
+		w.Header().Add("Link", "</style.css>")
+		w.Header().Set("X-Source", "handler")
+	}))
+	h := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Link", "</"+r.Header.Get("X-User")+".png>")
+		w.Header().Set("X-Source", "outer")
+		limited.ServeHTTP(w, r)
+	})
+	send(h, request("/", "X-User: ada"))
+	wantAnswer(t, send(h, request("/", "X-User: bob")), 200, "Link: </bob.png>, </style.css>", "X-Source: handler")
+}
+
+func TestTheVariantsOfAPageThatWasGoneDoNotComeBack(t *testing.T) {
+	limit, page := fromRules(t, strings.Replace(onceThenStale, "1/day", "3/day", 1)), answering(200, public, "Vary: Accept-Language")
+	send(limit(page), request("/", "Accept-Language: fr"))
+	send(limit(answering(410)), request("/", "Accept-Language: fr"))
+	send(limit(page), request("/", "Accept-Language: de"))
+	wantAnswer(t, send(limit(hello), request("/", "Accept-Language: de")), 200)
+	wantAnswer(t, send(limit(hello), request("/", "Accept-Language: fr")), 429)
+}
+
 func TestAPageThatIsGoneIsForgotten(t *testing.T) {
 	limit := fromRules(t, strings.Replace(onceThenStale, "1/day", "2/day", 1))
 	send(limit(answering(200, public)), request("/"))

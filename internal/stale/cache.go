@@ -5,8 +5,9 @@
 package stale
 
 import (
-	"maps"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,11 +28,18 @@ type Cache struct{ entries *otter.Cache[key, *response] }
 
 // key finds a response in two steps. Without a variant it finds the URL's latest response,
 // whose Vary says which of the request's headers make up the variant.
-type key struct{ url, variant string }
+type key struct {
+	url, variant string
+	edition      uint64
+}
 
 type response struct {
-	vary   []string
-	header http.Header // nil if the entry only gives vary
+	vary []string
+	// edition leads to the URL's variants, so that removing this entry removes them all for good.
+	edition uint64
+
+	header http.Header // nil if the entry only gives the above
+	added  []string    // the headers whose values go after those of outer middleware
 	body   []byte
 	born   time.Time
 	maxAge time.Duration // the age at which the application forbids its use
@@ -43,7 +51,7 @@ func NewCache(bytes int64) *Cache {
 }
 
 func weigh(k key, r *response) uint32 {
-	n := entryOverhead + len(k.url) + len(k.variant) + cap(r.body) + lineOverhead*len(r.vary)
+	n := entryOverhead + len(k.url) + len(k.variant) + cap(r.body) + lineOverhead*(len(r.vary)+len(r.added))
 	for name, values := range r.header {
 		for _, value := range values {
 			n += lineOverhead + len(name) + len(value)
@@ -60,13 +68,18 @@ func (c *Cache) Serve(w http.ResponseWriter, r *http.Request, maxAge time.Durati
 	url := urlOf(r)
 	res, ok := c.entries.GetIfPresent(key{url: url})
 	if ok && res.header == nil {
-		res, ok = c.entries.GetIfPresent(key{url, variant(res.vary, r.Header)})
+		res, ok = c.entries.GetIfPresent(key{url, variant(res.vary, r.Header), res.edition})
 	}
 	if !ok || time.Since(res.born) > min(maxAge, res.maxAge) {
 		return false
 	}
 	h := w.Header()
-	maps.Copy(h, res.header.Clone())
+	for name, values := range res.header.Clone() {
+		if slices.Contains(res.added, name) {
+			values = slices.Concat(h[name], values)
+		}
+		h[name] = values
+	}
 	h.Set("Age", strconv.Itoa(int(time.Since(res.born).Seconds())))
 	h.Add("Cache-Status", "tidegate; hit; detail=stale")
 	h.Set("Content-Length", strconv.Itoa(len(res.body)))
@@ -77,8 +90,12 @@ func (c *Cache) Serve(w http.ResponseWriter, r *http.Request, maxAge time.Durati
 
 func (c *Cache) store(url string, request http.Header, res *response) {
 	if len(res.vary) > 0 {
-		c.entries.Set(key{url, variant(res.vary, request)}, res)
-		res = &response{vary: res.vary}
+		edition := rand.Uint64()
+		if latest, ok := c.entries.GetIfPresent(key{url: url}); ok && latest.header == nil {
+			edition = latest.edition
+		}
+		c.entries.Set(key{url, variant(res.vary, request), edition}, res)
+		res = &response{vary: res.vary, edition: edition}
 	}
 	c.entries.Set(key{url: url}, res)
 }

@@ -2,7 +2,6 @@ package stale
 
 import (
 	"iter"
-	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -52,14 +51,25 @@ func (rec *Recording) Begin(status int, h http.Header) {
 	if status != http.StatusOK || !shared || !known || h["Set-Cookie"] != nil || h["Trailer"] != nil {
 		return
 	}
-	kept := h.Clone()
-	maps.DeleteFunc(kept, func(name string, values []string) bool {
-		// A Content-Type with no value is kept: it stops net/http from guessing one.
-		return values != nil && slices.Equal(values, rec.before[name]) || slices.Contains(notKept, name) || strings.Contains(name, "Ratelimit")
-	})
+	kept, added := rec.handlersOwn(h)
 	age, _ := strconv.ParseUint(h.Get("Age"), 10, 31)
 	born := time.Now().Add(-time.Duration(age) * time.Second)
-	rec.response, rec.length = &response{vary: vary, header: kept, born: born, maxAge: maxAge}, h.Get("Content-Length")
+	rec.response, rec.length = &response{vary: vary, header: kept, added: added, born: born, maxAge: maxAge}, h.Get("Content-Length")
+}
+
+// handlersOwn returns what of h to keep, and the names of the headers that the handler only added to.
+func (rec *Recording) handlersOwn(h http.Header) (kept http.Header, added []string) {
+	kept = h.Clone()
+	for name, values := range kept {
+		switch outer := len(rec.before[name]); {
+		// A Content-Type with no value is kept: it stops net/http from guessing one.
+		case values != nil && slices.Equal(values, rec.before[name]), slices.Contains(notKept, name), strings.Contains(name, "Ratelimit"):
+			delete(kept, name)
+		case 0 < outer && outer < len(values) && slices.Equal(values[:outer], rec.before[name]):
+			kept[name], added = values[outer:], append(added, name)
+		}
+	}
+	return kept, added
 }
 
 // Append takes the next part of the body.
