@@ -39,6 +39,7 @@ func newShop(store tidegate.Store) (http.Handler, error) {
 			return []policy.Attr{{Name: "buyer", Value: buyerOf(r)}}
 		}),
 		httplimit.WithFallback("busy", http.HandlerFunc(showBusy)),
+		httplimit.WithRefusal(refuse),
 	)
 	if err != nil {
 		return nil, err
@@ -82,6 +83,15 @@ func showBusy(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprint(w, busyPage)
 }
 
+// refuse answers for the rule with no fallback: a buyer is past the cap, or Redis is down.
+func refuse(w http.ResponseWriter, r *http.Request, status int) {
+	if status == http.StatusServiceUnavailable {
+		showBusy(w, r)
+		return
+	}
+	http.Error(w, "two for each buyer", status)
+}
+
 func main() {
 	listen := flag.String("listen", "127.0.0.1:3000", "address to serve on")
 	storeURL := flag.String("store", "", "Redis URL, such as redis://127.0.0.1:6379; in memory unless given")
@@ -90,7 +100,7 @@ func main() {
 	var store tidegate.Store // nil keeps the counts in memory
 	if *storeURL != "" {
 		var err error
-		if store, err = redisstore.Open(*storeURL); err != nil {
+		if store, err = redisstore.Open(*storeURL, redisstore.WithPrefix("flash-sale")); err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -145,7 +145,7 @@ func TestFiftyTimesTheLimitOnThreeNodes(t *testing.T) {
 	redis.Kill()
 	e2e.Eventually(t, "the sale pauses", func() bool {
 		res := order(shops[0], "late")
-		return res.Code == 503 && strings.Contains(res.Body.String(), "per-buyer")
+		return res.Code == 503 && res.Body.String() == busyPage && strings.Contains(res.Header().Get("RateLimit"), "per-buyer")
 	})
 }
 

@@ -81,7 +81,7 @@ func main() {
 	var store tidegate.Store // nil keeps the counts in memory
 	if *storeURL != "" {
 		var err error
-		if store, err = redisstore.Open(*storeURL); err != nil {
+		if store, err = redisstore.Open(*storeURL, redisstore.WithPrefix("public-api")); err != nil {
 			log.Fatal(err)
 		}
 	}

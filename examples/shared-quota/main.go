@@ -34,7 +34,7 @@ func main() {
 	var store tidegate.Store // nil keeps the count in memory
 	if *storeURL != "" {
 		var err error
-		if store, err = redisstore.Open(*storeURL); err != nil {
+		if store, err = redisstore.Open(*storeURL, redisstore.WithPrefix("shared-quota")); err != nil {
 			log.Fatal(err)
 		}
 	}

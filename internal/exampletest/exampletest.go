@@ -49,8 +49,12 @@ const LongTimeout = "?timeout=20s"
 func EachFleet(t *testing.T, test func(t *testing.T, nodes []string)) {
 	t.Run("memory", func(t *testing.T) { test(t, []string{Serve(t)}) })
 	t.Run("redis", func(t *testing.T) {
-		store := redistest.Start(t).URL() + LongTimeout
+		redis := redistest.Start(t)
+		store := redis.URL() + LongTimeout
 		test(t, []string{Serve(t, "-store", store), Serve(t, "-store", store)})
+		if keys, err := redis.Client().Keys(t.Context(), "tidegate:*").Result(); err != nil || len(keys) > 0 {
+			t.Errorf("the example needs a prefix of its own: %q, %v", keys, err)
+		}
 	})
 }
 
