@@ -295,7 +295,7 @@ func TestBacklogIsBounded(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s := newStore(t, server.Client(), WithTimeout(time.Minute))
-	l := newLimiter(t, s, perDay(10))
+	l := newLimiter(t, s, perDay(1000))
 	group := make(tidegate.Group, 100)
 	for i := range group {
 		group[i] = tidegate.Charge{Limiter: l}

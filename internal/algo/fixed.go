@@ -40,7 +40,7 @@ func (f *Fixed) charge(l *Limit, _, at, cost int64) Receipt {
 }
 
 func (f *Fixed) refund(l *Limit, now int64, r Receipt, amount int64) bool {
-	if now >= f.end || r.or(f.start) != f.start {
+	if now >= f.RestsAt(l) || r.or(f.start) != f.start {
 		return false
 	}
 	f.taken = max(f.taken-amount, 0)

@@ -8,20 +8,23 @@ import (
 )
 
 // Word is a key's whole state in 64 bits, so that a store can change it with
-// one compare-and-swap. Its top bits are a tag that is never 0, which leaves
-// the small numbers for a store's own use.
+// one compare-and-swap. Its top bits are a tag. Every word whose tag is 0 is a
+// rested key, except for those that a store takes for marks of its own.
 type Word uint64
 
 const (
 	// Rested is the word of a key never seen.
 	Rested Word = 0
-	// Spills stands for a state that no word can hold.
+	// Spills is the mark of a state that no word can hold.
 	Spills Word = 1
 
 	bodyBits = 60
 	bodyMask = 1<<bodyBits - 1
 	firstTag = 1 << bodyBits
 )
+
+// IsRested reports whether w holds no state at all.
+func (w Word) IsRested() bool { return w < firstTag }
 
 // Packing writes the commonest states of one shape as words. What does not fit
 // is left to [Entry], so packing changes speed and size but never an answer.
@@ -92,13 +95,15 @@ func (p *Packing) Used(w Word, now int64) int64 {
 // RestsAt is [State.RestsAt] for a word.
 func (p *Packing) RestsAt(w Word) int64 {
 	switch l := p.limit; {
+	case w.IsRested():
+		return 0
 	case l.Algorithm.IsBucket():
 		return p.fullAt(w)
 	case l.Algorithm == WeightedWindow:
 		s := p.weighted(w)
 		return s.RestsAt(l)
 	}
-	return p.lump(w).restsAt(p)
+	return p.lump(w).closes + p.tail
 }
 
 // Standing is [Entry.Standing] for a word.

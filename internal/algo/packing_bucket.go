@@ -78,7 +78,7 @@ func (r *rate) slackPerBeat() int64 { return r.count / int64(r.beatsPerTick) }
 func (p *Packing) rate(w Word) *rate { return &p.rates[w>>bodyBits] }
 
 func (p *Packing) fullAt(w Word) int64 {
-	if w == Rested {
+	if w.IsRested() {
 		return 0
 	}
 	return p.epoch + int64(p.rate(w).ticks(uint64(w&bodyMask)))

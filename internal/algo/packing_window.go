@@ -12,7 +12,7 @@ func (p *Packing) window(t int64, counts int64) Word {
 }
 
 func (p *Packing) split(w Word) (t, counts int64) {
-	if w == Rested {
+	if w.IsRested() {
 		return 0, 0
 	}
 	shift := p.countBits & 63
@@ -37,13 +37,6 @@ func (u lump) used(p *Packing, now int64) int64 {
 		return 0
 	}
 	return u.taken
-}
-
-func (u lump) restsAt(p *Packing) int64 {
-	if u.taken == 0 {
-		return 0
-	}
-	return u.closes + p.tail
 }
 
 func (u lump) pack(p *Packing) Word {
@@ -83,7 +76,7 @@ func (p *Packing) takeLump(l *Limit, w Word, now, cost int64) (_ Word, v Verdict
 
 func (f *Fixed) pack(p *Packing, now int64) Word {
 	switch {
-	case now >= f.end:
+	case now >= f.RestsAt(p.limit):
 		return Rested
 	case now < f.start:
 		return Spills
@@ -93,7 +86,7 @@ func (f *Fixed) pack(p *Packing, now int64) Word {
 
 func (f *Fixed) unpack(p *Packing, w Word, now int64) {
 	f.reset()
-	if u := p.lump(w); now < u.closes {
+	if u := p.lump(w); u.used(p, now) > 0 {
 		f.charge(p.limit, now, u.closes-1, u.taken)
 	}
 }
@@ -145,7 +138,7 @@ func (w *Weighted) unpack(p *Packing, word Word, _ int64) { *w = p.weighted(word
 func (w *Weighted) pack(p *Packing, now int64) Word {
 	half := p.countBits / 2 & 63
 	switch {
-	case now >= w.start+2*p.step:
+	case now >= w.RestsAt(p.limit):
 		return Rested
 	case (w.current|w.previous)>>half != 0:
 		return Spills

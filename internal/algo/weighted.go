@@ -57,7 +57,7 @@ func (w *Weighted) charge(l *Limit, _, at, cost int64) Receipt {
 
 func (w *Weighted) refund(l *Limit, now int64, r Receipt, amount int64) bool {
 	switch window := r.or(w.start); {
-	case now >= window+l.per:
+	case now >= window+l.per || w.current+w.previous == 0:
 		return false
 	case window == w.start:
 		w.current = max(w.current-amount, 0)

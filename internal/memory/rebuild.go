@@ -17,16 +17,16 @@ const (
 	splitKeys = 2048
 )
 
-// tenant is a key whose slot has been seized. With no more than four fields, it stays in registers.
-type tenant struct {
+// resident is a key whose slot has been seized. With no more than four fields, it stays in registers.
+type resident struct {
 	hash    uint64
 	word    algo.Word
 	restsAt int64
 	used    int64 // worked out only for an eviction
 }
 
-func (g *Ledger) seize(s *shard, i uint, mark algo.Word) tenant {
-	key := tenant{hash: s.slot(i).hash, word: s.slot(i).seize(mark)}
+func (g *Ledger) seize(s *shard, i uint, mark algo.Word) resident {
+	key := resident{hash: s.slot(i).hash, word: s.slot(i).seize(mark)}
 	if key.word == spilled {
 		key.restsAt = max(s.entry(i).State.RestsAt(g.limit), s.entry(i).Seen)
 	} else {
@@ -35,20 +35,20 @@ func (g *Ledger) seize(s *shard, i uint, mark algo.Word) tenant {
 	return key
 }
 
-func (k tenant) entry(s *shard) *algo.Entry {
+func (k resident) entry(s *shard) *algo.Entry {
 	i, _ := s.find(k.hash)
 	return s.entry(i)
 }
 
-func (k tenant) isStale(now int64) bool { return k.word == algo.Rested || k.restsAt+grace < now }
+func (k resident) isStale(now int64) bool { return k.restsAt+grace < now }
 
-var tenants = sync.Pool{New: func() any { return new([]tenant) }}
+var residents = sync.Pool{New: func() any { return new([]resident) }}
 
 // rebuild replaces old with one or two shards that have the keys worth keeping, and room for more.
 // It evicts only for a newcomer that the cap has no room for. The caller holds old.mu.
 func (g *Ledger) rebuild(old *shard, now int64, forNewcomer bool) {
-	buffer := tenants.Get().(*[]tenant)
-	defer tenants.Put(buffer)
+	buffer := residents.Get().(*[]resident)
+	defer residents.Put(buffer)
 	*buffer = slices.Grow((*buffer)[:0], int(old.keys.Load()))
 	keys, unused := *buffer, 0
 	for i := range old.size() {
@@ -67,7 +67,7 @@ func (g *Ledger) rebuild(old *shard, now int64, forNewcomer bool) {
 	// Unused keys may be those of a group that is still finding the rest. It must fit in the end.
 	extra, at := min(unused, store.MaxOps), old.span
 	if len(keys) > splitKeys && at.stride < g.maxShards {
-		upper := partition(keys, func(k tenant) bool { return place(k.hash)&at.stride == 0 })
+		upper := partition(keys, func(k resident) bool { return place(k.hash)&at.stride == 0 })
 		g.publish(g.settle(old, span{at.first + at.stride, 2 * at.stride}, keys[upper:], extra, now))
 		keys, at.stride = keys[:upper], 2*at.stride
 	}
@@ -75,7 +75,7 @@ func (g *Ledger) rebuild(old *shard, now int64, forNewcomer bool) {
 }
 
 // partition moves the keys that satisfy first to the front, and returns how many there are.
-func partition(keys []tenant, first func(tenant) bool) (n int) {
+func partition(keys []resident, first func(resident) bool) (n int) {
 	for i := range keys {
 		if first(keys[i]) {
 			keys[n], keys[i] = keys[i], keys[n]
@@ -86,7 +86,7 @@ func partition(keys []tenant, first func(tenant) bool) (n int) {
 }
 
 // settle returns a new shard with keys from old.
-func (g *Ledger) settle(old *shard, at span, keys []tenant, extra int, now int64) *shard {
+func (g *Ledger) settle(old *shard, at span, keys []resident, extra int, now int64) *shard {
 	s := g.newShard(at, len(keys)+extra)
 	var spare *algo.Entry
 	for _, key := range keys {

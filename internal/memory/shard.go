@@ -93,7 +93,9 @@ func (s *shard) entry(i uint) *algo.Entry { return (*s.entries.Load())[i] }
 // keep returns the word for a key whose slot the caller has seized. If that is spilled, s now owns e.
 func (g *Ledger) keep(s *shard, i uint, e *algo.Entry, now int64) algo.Word {
 	if !g.mayGoBack {
-		if word := s.packing.Pack(e, now); word != spilled {
+		if word := s.packing.Pack(e, now); word == algo.Rested {
+			return restedAt(now)
+		} else if word != spilled {
 			return word
 		}
 	}

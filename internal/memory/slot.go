@@ -17,6 +17,10 @@ const (
 	moved                        // gone to a rebuilt shard, or dropped
 )
 
+// restedAt returns a rested word that the key has not had before. If it had, a
+// caller who read it then and stalled could still swap in a charge made long ago.
+func restedAt(now int64) algo.Word { return moved + 1 + algo.Word(now)%(1<<59) }
+
 func isPacked(word algo.Word) bool { return word-spilled > moved-spilled }
 
 func (s *slot) load() algo.Word      { return algo.Word(atomic.LoadUint64(&s.word)) }

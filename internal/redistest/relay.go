@@ -47,9 +47,6 @@ func StartRelay(t T, target string) *Relay {
 	return r
 }
 
-// URL returns the relay's address as --store takes it.
-func (r *Relay) URL() string { return "redis://" + r.Addr }
-
 // Client returns a new client with go-redis's default settings.
 func (r *Relay) Client() *redis.Client {
 	return closing(r.t, redis.NewClient(&redis.Options{Addr: r.Addr}))

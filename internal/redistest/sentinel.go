@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // MasterName is what a [Sentinel] calls its primary.
@@ -72,8 +70,3 @@ func (s *Sentinel) Failover() {
 
 // URL returns the group's address as --store takes it.
 func (s *Sentinel) URL() string { return "redis+sentinel://" + s.Watcher.Addr + "/" + MasterName }
-
-// Client returns a new client with go-redis's default settings.
-func (s *Sentinel) Client() *redis.Client {
-	return closing(s.Watcher.t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: MasterName, SentinelAddrs: []string{s.Watcher.Addr}}))
-}

@@ -46,7 +46,7 @@ function fixed.charge(s, l, _, at, cost)
 end
 
 function fixed.refund(s, l, now, receipt, amount)
-  if now >= s.stop or (receipt or s.start) ~= s.start then return false end
+  if now >= s.stop or s.taken == 0 or (receipt or s.start) ~= s.start then return false end
   s.taken = max(s.taken - amount, 0)
   if s.taken == 0 and now < s.start then
     -- Nobody waits for this window any more. The one before is forgotten, so it counts as full.

@@ -44,7 +44,7 @@ end
 
 function weighted.refund(s, l, now, receipt, amount)
   local window = receipt or s.start
-  if now >= window + l.per then
+  if now >= window + l.per or s.current + s.previous == 0 then
     return false
   elseif window == s.start then
     s.current = max(s.current - amount, 0)
