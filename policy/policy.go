@@ -7,6 +7,7 @@ package policy
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"net/netip"
 	"sync"
@@ -28,6 +29,7 @@ type Policy struct {
 	current  atomic.Pointer[ruleset]
 	records  *records.Set[quota]
 	general  *records.Scope[quota] // those for every rule
+	id       string                // tells this node's tickets from those of others
 	settled  *engine.Meter         // marks the tickets that have been settled
 	unfollow func()
 
@@ -114,7 +116,7 @@ func ForLimit(limit string, opts ...Option) (*Policy, error) {
 }
 
 func start(name string, file *rules.File, opts []Option) (p *Policy, err error) {
-	p = &Policy{retired: map[string]retired{}, unfollow: func() {}}
+	p = &Policy{id: rand.Text(), retired: map[string]retired{}, unfollow: func() {}}
 	for _, opt := range opts {
 		opt(&p.options)
 	}

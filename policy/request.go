@@ -134,6 +134,17 @@ func checkCosts(plain int64, named []Cost) error {
 	return nil
 }
 
+// costNames returns those of the costs that the caller gave, with "" for the plain one.
+func (r *Request) costNames() (names []string) {
+	if r.Cost > 0 || r.Free || len(r.Costs) == 0 {
+		names = append(names, "")
+	}
+	for _, c := range r.Costs {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
 func findCost(costs []Cost, name string) (amount int64, found bool) {
 	for _, c := range costs {
 		if c.Name == name {

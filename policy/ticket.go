@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,10 @@ type ticket struct {
 	ID       string     `json:"id"`
 	Expires  int64      `json:"exp"` // Unix seconds
 	Reserved []reserved `json:"r"`
+	// Costs names what the caller may settle, if any rule charged a named cost.
+	Costs []string `json:"costs,omitempty"`
+	// Node is who made the ticket, if it charged its own share of a limit because the store had failed.
+	Node string `json:"node,omitempty"`
 }
 
 type reserved struct {
@@ -81,6 +86,15 @@ func (p *Policy) Reserve(ctx context.Context, req *Request, d *Decision) (string
 		t.Reserved = append(t.Reserved, reserved{
 			s.Rule.Name, c.Meter.Limit.Shape, s.Plan, []byte(c.Key), len(c.Shard), c.Charged, [2]int64{c.Receipt.At, c.Receipt.Slack}, c.Fallback,
 		})
+		if c.Fallback {
+			t.Node = p.id
+		}
+		if s.Rule.CostName != "" {
+			t.Costs = append(t.Costs, s.Rule.CostName)
+		}
+	}
+	if t.Costs != nil {
+		t.Costs = slices.Compact(slices.Sorted(slices.Values(append(t.Costs, req.costNames()...))))
 	}
 	text, err := json.Marshal(t)
 	return ticketVersion + base64.RawURLEncoding.EncodeToString(text), err
@@ -91,7 +105,8 @@ func (p *Policy) Reserve(ctx context.Context, req *Request, d *Decision) (string
 // while the estimate still counts; more is charged even past the limit.
 //
 // A ticket is settled once, however often and wherever it is presented. Settle reports whether this
-// call did it. Work that was cancelled still has a cost, so Settle outlives ctx.
+// call did it. What a node charged to its own share while the store failed, only that node can correct.
+// Work that was cancelled still has a cost, so Settle outlives ctx.
 func (p *Policy) Settle(ctx context.Context, text string, actual ...Cost) (settled bool, err error) {
 	t, err := p.readTicket(text)
 	if err != nil {
@@ -100,12 +115,22 @@ func (p *Policy) Settle(ctx context.Context, text string, actual ...Cost) (settl
 	if err := checkCosts(0, actual); err != nil {
 		return false, err
 	}
+	if len(t.Costs) > 0 && !slices.ContainsFunc(actual, func(c Cost) bool { return slices.Contains(t.Costs, c.Name) }) {
+		return false, badRequest(fmt.Errorf("no cost given is one that was reserved; this ticket is for %.200q", t.Costs))
+	}
+	local := t.Node != "" && !slices.ContainsFunc(t.Reserved, func(r reserved) bool { return !r.Fallback })
+	if local && t.Node != p.id {
+		return false, nil
+	}
 	b := engine.NewBatch()
 	defer b.Release()
 	marker := b.Add(p.settled, t.ID, 1) // if this is refused, nothing else takes effect
+	if local {
+		marker.KeepLocal()
+	}
 	for _, r := range t.Reserved {
 		s := p.reopen(r)
-		if s == nil {
+		if s == nil || r.Fallback && t.Node != p.id {
 			continue
 		}
 		if amount, given := findCost(actual, s.Rule.CostName); given && amount != r.Charged {

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -58,6 +59,29 @@ func TestATicketIsSettledOnceOnAnyNode(t *testing.T) {
 	retries.Wait()
 	equal(t, "settled", settled.Load(), 1)
 	equal(t, "remaining", nodes[0].remaining(with("user=a\xff")), 9000)
+}
+
+func TestWhatANodeReservedFromItsShareItSettlesThere(t *testing.T) {
+	s := newFleet()
+	s.down.Store(true)
+	file := strings.Replace(budget, ", algorithm: fixed-window", "", 1)
+	own, other := load(t, file, policy.WithStore(s)), load(t, file, policy.WithStore(s))
+	ticket := own.reserve(4000)
+	other.reserve(4000)
+	equal(t, "settled by another, by its own, and again", [3]bool{other.settle(ticket, 10), own.settle(ticket, 10), own.settle(ticket, 0)}, [3]bool{false, true, false})
+	equal(t, "its own share", own.remaining(with("user=a\xff")), 9990)
+	equal(t, "the other's share", other.remaining(with("user=a\xff")), 6000)
+}
+
+func TestACostThatWasNotReservedLeavesTheTicketOpen(t *testing.T) {
+	g, _ := simulate(t, budget)
+	ticket := g.reserve(100)
+	for _, name := range []string{"", "token"} {
+		_, err := g.Settle(t.Context(), ticket, policy.Cost{Name: name, Amount: 8000})
+		equal(t, "a bad request", errors.Is(err, policy.ErrBadRequest) && strings.Contains(err.Error(), `"tokens"`), true)
+	}
+	equal(t, "settled", g.settle(ticket, 8000), true)
+	equal(t, "remaining", g.remaining(with("user=a\xff")), 2000)
 }
 
 func TestSettling(t *testing.T) {

@@ -43,10 +43,17 @@ func (b *Batch) AddSettlement(t Ticket, actual int64) *Charge {
 func (b *Batch) addFollowUp(t Ticket, verb algo.Verb, amount int64) *Charge {
 	c := b.Add(t.Meter, t.Key, amount)
 	c.Verb, c.Shard, c.Receipt = verb, t.Shard, t.Receipt
-	if t.Fallback && t.Meter.Store != nil {
-		c.place = fallback
+	if t.Fallback {
+		c.KeepLocal()
 	}
 	return c
+}
+
+// KeepLocal sends the charge to this node's share of the limit, without asking the store.
+func (c *Charge) KeepLocal() {
+	if c.Meter.Store != nil {
+		c.place = fallback
+	}
 }
 
 // Undo gives back what the decided batch took, for a request that will not go

@@ -103,6 +103,7 @@ func TestBadChecksAreExplainedAndChargeNothing(t *testing.T) {
 		`{"attributes": {"a": 1,}}`:      "malformed JSON",
 		"{\"attributes\":{\"\xff\": 1}}": "invalid UTF-8",
 		`{"attrs": {}}`:                  `unknown field "attrs"`,
+		`{"ip": "10.0.0.1"}`:             `inside "attributes"`,
 		`{"cost": 1, "cost": 0}`:         `"cost" is given twice`,
 		`{"attributes": {"a":1, "a":2}}`: `"attributes.a" is given twice`,
 		`{"attributes": []}`:             `"attributes": must be an object`,

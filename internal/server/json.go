@@ -68,11 +68,19 @@ func explain(err error) string {
 	case !ok:
 		return err.Error()
 	case errors.Is(err, json.ErrUnknownName):
-		return "unknown field " + fieldName(semantic.JSONPointer)
+		return "unknown field " + fieldName(semantic.JSONPointer) + hintFor(semantic.JSONPointer)
 	case semantic.Err == nil:
 		return fieldName(semantic.JSONPointer) + " has the wrong type"
 	}
 	return fmt.Sprintf("%s: %v", fieldName(semantic.JSONPointer), semantic.Err)
+}
+
+// hintFor points to "attributes" for the commonest of them.
+func hintFor(p jsontext.Pointer) string {
+	if slices.Contains([]jsontext.Pointer{"/ip", "/method", "/host", "/path", "/user", "/tenant", "/plan", "/key"}, p) {
+		return `; what describes a request goes inside "attributes"`
+	}
+	return ""
 }
 
 func fieldName(p jsontext.Pointer) string {
