@@ -338,7 +338,7 @@ components:
         limit: {type: integer, format: int64, minimum: 0}
         remaining: {type: integer, format: int64, minimum: 0}
         reset_after_ms: {type: integer, format: int64, minimum: 0}
-        reason: {type: string, enum: [limit, ban, store, overload, breaker], description: Set if this rule refused.}
+        reason: {type: string, enum: [limited, banned, store_failed, overloaded, breaker_open], description: Set if this rule refused.}
 
     Settlement:
       description: Give at least one cost. Those left out stay as estimated.

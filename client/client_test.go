@@ -92,7 +92,7 @@ func TestSlots(t *testing.T) {
 	ctx := t.Context()
 	for range 2 {
 		first, second := must(c.Acquire(ctx, user("a"), time.Hour)), must(c.Acquire(ctx, user("a"), 0))
-		if !first.Allowed || second.Status != 503 || second.Limits[0].Reason != "overload" {
+		if !first.Allowed || second.Status != 503 || second.Limits[0].Reason != "overloaded" {
 			t.Fatalf("got %+v and then %+v", first.Decision, second.Decision)
 		}
 		if err := errors.Join(second.Release(ctx, 0), first.Release(ctx, 200), first.Release(ctx, 200)); err != nil {

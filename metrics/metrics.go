@@ -52,19 +52,10 @@ var networkBuckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .02
 
 // tally counts one rule's verdicts.
 type tally struct {
-	byReason           [len(verdicts)]atomic.Int64
+	byReason           [policy.BreakerOpen + 1]atomic.Int64
 	shadowed, degraded atomic.Int64
 	// ofLimiter marks a tally that does not come and go with a policy's rules.
 	ofLimiter bool
-}
-
-var verdicts = [...]string{
-	0:                  "allowed",
-	policy.OverLimit:   "limited",
-	policy.KeyBanned:   "banned",
-	policy.StoreFailed: "store_failed",
-	policy.Overloaded:  "overloaded",
-	policy.BreakerOpen: "breaker_open",
 }
 
 func (c *Collector) tally(rule string, ofLimiter bool) *tally {

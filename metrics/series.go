@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tidegate/tidegate"
@@ -88,8 +89,8 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		s.add(requests, c.requests[outcome].Load(), policy.Outcome(outcome).String())
 	}
 	for rule, t := range c.rules.All() {
-		for reason, verdict := range verdicts {
-			s.add(decisions, t.byReason[reason].Load(), rule, verdict)
+		for reason := range policy.Reason(len(t.byReason)) {
+			s.add(decisions, t.byReason[reason].Load(), rule, cmp.Or(reason.String(), "allowed"))
 		}
 		s.add(decisions, t.shadowed.Load(), rule, "shadowed")
 		s.add(degraded, t.degraded.Load(), rule)

@@ -12,12 +12,12 @@ import (
 
 // BreakerConfig describes a [Breaker]. Zero fields take their defaults.
 type BreakerConfig struct {
-	FailureRatio float64       // the share of failed and slow calls that opens it; 0.5
-	Slow         time.Duration // a call that takes longer counts as failed; none
-	MinCalls     int           // the fewest calls in the window to judge by; 20
-	Window       time.Duration // how far back calls count; 10 s
-	Cooldown     time.Duration // how long it stays open before it probes; 5 s
-	Probes       int           // the successes in a row that close it again; 3
+	Failures    float64       // the share of failed and slow calls that opens it; 0.5
+	Slow        time.Duration // a call that takes longer counts as failed; none
+	MinRequests int           // the fewest calls in the window to judge by; 20
+	Window      time.Duration // how far back calls count; 10 s
+	OpenFor     time.Duration // how long it stays open before it probes; 5 s
+	Probes      int           // the successes in a row that close it again; 3
 }
 
 // BreakerState is whether a breaker lets calls through.
@@ -61,16 +61,16 @@ var errCallFailed = errors.New("call failed")
 // NewBreaker returns a closed breaker.
 func NewBreaker(cfg BreakerConfig) (*Breaker, error) {
 	const windowBuckets = 10
-	if !(cfg.FailureRatio >= 0 && cfg.FailureRatio <= 1) {
+	if !(cfg.Failures >= 0 && cfg.Failures <= 1) {
 		return nil, errors.New("overload: a breaker's failure ratio must be between 0 and 1")
 	}
-	if min(cfg.Slow, cfg.Window, cfg.Cooldown) < 0 || min(cfg.MinCalls, cfg.Probes) < 0 {
+	if min(cfg.Slow, cfg.Window, cfg.OpenFor) < 0 || min(cfg.MinRequests, cfg.Probes) < 0 {
 		return nil, errors.New("overload: a breaker's counts and durations cannot be negative")
 	}
-	cfg.FailureRatio = cmp.Or(cfg.FailureRatio, 0.5)
-	cfg.MinCalls = cmp.Or(cfg.MinCalls, 20)
+	cfg.Failures = cmp.Or(cfg.Failures, 0.5)
+	cfg.MinRequests = cmp.Or(cfg.MinRequests, 20)
 	cfg.Window = cmp.Or(cfg.Window, 10*time.Second)
-	cfg.Cooldown = cmp.Or(cfg.Cooldown, 5*time.Second)
+	cfg.OpenFor = cmp.Or(cfg.OpenFor, 5*time.Second)
 	cfg.Probes = min(cmp.Or(cfg.Probes, 3), math.MaxInt32)
 
 	b := &Breaker{cfg: cfg}
@@ -78,9 +78,9 @@ func NewBreaker(cfg BreakerConfig) (*Breaker, error) {
 		MaxRequests:  uint32(cfg.Probes),
 		Interval:     cfg.Window,
 		BucketPeriod: cfg.Window / windowBuckets,
-		Timeout:      max(cfg.Cooldown-1, 1), // the circuit probes only once this has passed
+		Timeout:      max(cfg.OpenFor-1, 1), // the circuit probes only once this has passed
 		ReadyToTrip: func(c gobreaker.Counts) bool {
-			return int(c.Requests) >= cfg.MinCalls && float64(c.TotalFailures)/float64(c.Requests) >= cfg.FailureRatio
+			return int(c.Requests) >= cfg.MinRequests && float64(c.TotalFailures)/float64(c.Requests) >= cfg.Failures
 		},
 		OnStateChange: func(string, gobreaker.State, gobreaker.State) {
 			b.epoch++
@@ -100,9 +100,9 @@ func (b *Breaker) Allow() (*Call, error) {
 	case Open:
 		return nil, refuse(BreakerOpen, untilProbe)
 	case HalfOpen:
-		// Probes that are still out after a whole cooldown may be streams: send another.
-		if b.probes >= b.cfg.Probes && now.Sub(b.lastProbe) < b.cfg.Cooldown {
-			return nil, refuse(BreakerOpen, min(defaultRetryAfter, b.cfg.Cooldown))
+		// Probes that are still out after all of OpenFor may be streams: send another.
+		if b.probes >= b.cfg.Probes && now.Sub(b.lastProbe) < b.cfg.OpenFor {
+			return nil, refuse(BreakerOpen, min(defaultRetryAfter, b.cfg.OpenFor))
 		}
 		b.probes++
 		b.lastProbe = now
@@ -121,7 +121,7 @@ func (b *Breaker) State() (state BreakerState, untilProbe time.Duration) {
 func (b *Breaker) state() (state BreakerState, untilProbe time.Duration) {
 	state = BreakerState(b.circuit.State())
 	if state == Open {
-		untilProbe = max(b.cfg.Cooldown-time.Since(b.changed), 1)
+		untilProbe = max(b.cfg.OpenFor-time.Since(b.changed), 1)
 	}
 	return state, untilProbe
 }

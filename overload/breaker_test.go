@@ -93,7 +93,7 @@ func TestBreakerForgetsOldFailures(t *testing.T) {
 }
 
 func TestBreakerCountsCallsSlowerThanItsWindow(t *testing.T) {
-	withBreaker(t, overload.BreakerConfig{Slow: time.Second, MinCalls: 2, Probes: 1}, func(s breakerStory) {
+	withBreaker(t, overload.BreakerConfig{Slow: time.Second, MinRequests: 2, Probes: 1}, func(s breakerStory) {
 		a, b, straggler := s.begin(), s.begin(), s.begin()
 		time.Sleep(time.Minute)
 		a.Done(overload.Success)
@@ -106,7 +106,7 @@ func TestBreakerCountsCallsSlowerThanItsWindow(t *testing.T) {
 }
 
 func TestEndlessProbeDoesNotJamTheBreaker(t *testing.T) {
-	withBreaker(t, overload.BreakerConfig{MinCalls: 1, Probes: 1}, func(s breakerStory) {
+	withBreaker(t, overload.BreakerConfig{MinRequests: 1, Probes: 1}, func(s breakerStory) {
 		s.calls(1, overload.Failed)
 		time.Sleep(s.refuses())
 		s.begin()
@@ -118,7 +118,7 @@ func TestEndlessProbeDoesNotJamTheBreaker(t *testing.T) {
 }
 
 func TestInvalidBreakers(t *testing.T) {
-	for _, cfg := range []overload.BreakerConfig{{FailureRatio: 50}, {FailureRatio: math.NaN()}, {Probes: -1}, {Window: -1}} {
+	for _, cfg := range []overload.BreakerConfig{{Failures: 50}, {Failures: math.NaN()}, {Probes: -1}, {Window: -1}} {
 		if _, err := overload.NewBreaker(cfg); err == nil {
 			t.Errorf("accepted %+v", cfg)
 		}
@@ -126,7 +126,7 @@ func TestInvalidBreakers(t *testing.T) {
 }
 
 func TestStreamIsNotASlowCall(t *testing.T) {
-	withBreaker(t, overload.BreakerConfig{Slow: time.Second, MinCalls: 1}, func(s breakerStory) {
+	withBreaker(t, overload.BreakerConfig{Slow: time.Second, MinRequests: 1}, func(s breakerStory) {
 		call := s.begin()
 		time.Sleep(time.Minute)
 		call.Stream()

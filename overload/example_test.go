@@ -37,7 +37,7 @@ func ExampleLimiter() {
 }
 
 func ExampleBreaker() {
-	breaker, err := overload.NewBreaker(overload.BreakerConfig{MinCalls: 2, Slow: time.Second})
+	breaker, err := overload.NewBreaker(overload.BreakerConfig{MinRequests: 2, Slow: time.Second})
 	if err != nil {
 		log.Fatal(err)
 	}

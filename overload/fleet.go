@@ -110,7 +110,7 @@ func (f *Fleet) Acquire(ctx context.Context, key string) (*FleetSlot, error) {
 
 	if !f.hold(s, limitHere) {
 		s.giveBack()
-		return nil, refuse(StoreDown, defaultRetryAfter)
+		return nil, refuse(StoreFailed, defaultRetryAfter)
 	}
 	return s, nil
 }

@@ -126,7 +126,7 @@ func TestFleetFollowsItsPolicyWhileTheStoreIsDown(t *testing.T) {
 			}
 			if policy != tidegate.FailAllow {
 				_, err := node.Acquire(t.Context(), "")
-				wantRefusal(t, err, overload.StoreDown)
+				wantRefusal(t, err, overload.StoreFailed)
 			}
 			for _, slot := range append(before, during...) {
 				slot.Release()

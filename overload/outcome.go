@@ -29,7 +29,7 @@ const (
 	QueueTimeout Reason = "queue_timeout" // queued for the longest wait allowed
 	Deadline     Reason = "deadline"      // the queue is too slow for the caller's deadline or the longest wait
 	BreakerOpen  Reason = "breaker_open"  // the breaker is open, or busy probing
-	StoreDown    Reason = "store_down"    // a fleet's store failed, and its failure policy refused
+	StoreFailed  Reason = "store_failed"  // a fleet's store failed, and its failure policy refused
 )
 
 // Refusal is the error for work that was turned away. Match it with errors.As.

@@ -92,7 +92,7 @@ func TestShadowAffectsNothing(t *testing.T) {
 		req := with("user=a")
 		req.Cost = 2 // can never fit
 		d := g.decide(req)
-		equal(t, name, fmt.Sprint(d.Outcome, d.RetryAfter, d.Delay, d.Limits[0].Reason, d.Tightest(), g.Bans()), "allowed 0s 0s limit <nil> []")
+		equal(t, name, fmt.Sprint(d.Outcome, d.RetryAfter, d.Delay, d.Limits[0].Reason, d.Tightest(), g.Bans()), "allowed 0s 0s limited <nil> []")
 	}
 }
 

@@ -46,7 +46,7 @@ const (
 )
 
 func (r Reason) String() string {
-	return [...]string{"", "limit", "ban", "store", "overload", "breaker"}[r]
+	return [...]string{"", "limited", "banned", "store_failed", "overloaded", "breaker_open"}[r]
 }
 
 // Outcome returns what the reason makes of a request.

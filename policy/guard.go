@@ -221,7 +221,7 @@ func (s *Status) note(err error) error {
 	switch s.RetryAfter = refusal.RetryAfter; refusal.Reason {
 	case overload.BreakerOpen:
 		s.Reason = BreakerOpen
-	case overload.StoreDown:
+	case overload.StoreFailed:
 		s.Reason, s.Degraded = StoreFailed, true
 	default:
 		s.Reason = Overloaded

@@ -155,7 +155,7 @@ func TestBreaker(t *testing.T) {
 		}
 		g.reload(file)
 		d := g.decide(with())
-		equal(t, "open", fmt.Sprint(d.Outcome, d.Limits[0].Reason, d.RetryAfter.Round(time.Second), g.remaining(with())), "unavailable breaker 5s 96")
+		equal(t, "open", fmt.Sprint(d.Outcome, d.Limits[0].Reason, d.RetryAfter.Round(time.Second), g.remaining(with())), "unavailable breaker_open 5s 96")
 		time.Sleep(6 * time.Second)
 		g.decide(with()).Done(policy.Result{Status: http.StatusOK})
 		g.passes(5, 5, with())

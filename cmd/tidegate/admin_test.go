@@ -80,7 +80,7 @@ func TestOnCallFindsAndFreesAKey(t *testing.T) {
 	wantText(t, runAdmin(t, p, "explain", "tenant=acme", "path=/x"), "would be allowed", "per-key: applies only if path is /orders/**")
 	wantStatuses(t, p, acme, 200, 200, 429, 429)
 	wantText(t, runAdmin(t, p, "status"), "per-tenant", "2/day", "1000/day on pro", "acme", "memory")
-	wantText(t, runAdmin(t, p, "show", "acme", "--rule", "per-tenant"), "refused (limit) for 12 h")
+	wantText(t, runAdmin(t, p, "show", "acme", "--rule", "per-tenant"), "refused (limited) for 12 h")
 	if s := adminStatus(t, p); s.Rules[0].Allowed != 2 || s.Rules[0].Refused != 2 || s.Refused.Keys[0].Count != 2 || s.Store.Scope != admin.ThisNode {
 		t.Errorf("status %+v", s)
 	}
@@ -100,7 +100,7 @@ func TestOnCallFindsAndFreesAKey(t *testing.T) {
 	wantStatuses(t, p, acme, 200, 200)
 
 	runAdmin(t, p, "ban", "acme", "--rule", "per-tenant", "--until", time.Now().AddDate(0, 0, 3).Format(time.DateOnly))
-	wantText(t, askCheck(t, p, acme).Body, `"reason":"ban"`)
+	wantText(t, askCheck(t, p, acme).Body, `"reason":"banned"`)
 	wantText(t, runAdmin(t, p, "bans", "--json"), `"total": 1`, `"key": "acme"`)
 	wantText(t, runAdmin(t, p, "reset", "acme", "--rule", "per-tenant"), "still banned")
 	wantText(t, runAdmin(t, p, "unban", "acne"), "no such ban")
@@ -134,7 +134,7 @@ func TestAMaskedKeyIsManagedByItsReference(t *testing.T) {
 	shown += runAdmin(t, p, "show", ref) + runAdmin(t, p, "reset", ref, "--rule", "per-key")
 	wantStatuses(t, p, order, 200)
 	shown += runAdmin(t, p, "reset", secret, "--rule", "per-key") + runAdmin(t, p, "ban", ref, "--for", "1h")
-	wantText(t, askCheck(t, p, order).Body, `"reason":"ban"`)
+	wantText(t, askCheck(t, p, order).Body, `"reason":"banned"`)
 	shown += runAdmin(t, p, "bans") + runAdmin(t, p, "show", ref, "--json") + runAdmin(t, p, "status", "--json")
 	shown += runAdmin(t, p, "explain", "path=/orders/1", "header.X-Api-Key="+secret) + runAdmin(t, p, "unban", ref)
 	wantStatuses(t, p, order, 200)
@@ -187,7 +187,7 @@ func TestAdminMistakesAreExplained(t *testing.T) {
 func TestAnOverrideAndABanReachTheFleetAndSurviveARestart(t *testing.T) {
 	store := []string{"--store", redistest.Start(t).URL() + patiently}
 	one, other := startWithAdmin(t, tenantRules, store...), startWithAdmin(t, tenantRules, store...)
-	const overridden, banned = `"limit":50`, `"reason":"ban"`
+	const overridden, banned = `"limit":50`, `"reason":"banned"`
 	for _, change := range []struct{ path, body, tenant, effect string }{
 		{"/v1/overrides", `{"rule": "per-tenant", "key": "acme", "limit": "50/day"}`, "acme", overridden},
 		{"/v1/bans", `{"rule": "per-tenant", "key": "globex", "for": "1h"}`, "globex", banned},

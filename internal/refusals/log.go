@@ -50,7 +50,7 @@ func NewLog(log *slog.Logger, keys *mask.Book, count int64, per time.Duration) (
 // Observe logs the refusals in d, as far as the allowance goes.
 func (l *Log) Observe(d *policy.Decision) {
 	if d.Outcome == policy.Denied && l.sample("") {
-		l.send(line{reason: "deny"})
+		l.send(line{reason: "denied"})
 	}
 	for i := range d.Limits {
 		if s := &d.Limits[i]; s.Refused() && !s.Repeat && l.sample(s.Rule.Name) {

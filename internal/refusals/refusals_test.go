@@ -89,7 +89,7 @@ func TestAFloodWritesFewLinesAndHidesNoOtherRule(t *testing.T) {
 			skipped += n
 		}
 		if strings.Count(text, "\n") != 12 || len(text) > 6000 || skipped != 4990 ||
-			!strings.Contains(text, "rule=secret key=**** ref=ref:") || !strings.Contains(text, "reason=deny") {
+			!strings.Contains(text, "rule=secret key=**** ref=ref:") || !strings.Contains(text, "reason=denied") {
 			t.Errorf("the log:\n%s", text)
 		}
 	})

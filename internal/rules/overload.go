@@ -124,12 +124,12 @@ func (r *reader) breaker(n *yaml.Node) *overload.BreakerConfig {
 		return nil
 	}
 	config := &overload.BreakerConfig{
-		FailureRatio: yamlfile.Get(f, "failures", r.share, 0),
-		Slow:         yamlfile.Get(f, "slow", r.duration, 0),
-		MinCalls:     yamlfile.Get(f, "min_requests", between(r, 1, maxInFlight), 0),
-		Window:       yamlfile.Get(f, "window", r.duration, 0),
-		Cooldown:     yamlfile.Get(f, "open_for", r.duration, 0),
-		Probes:       yamlfile.Get(f, "probes", between(r, 1, 1000), 0),
+		Failures:    yamlfile.Get(f, "failures", r.share, 0),
+		Slow:        yamlfile.Get(f, "slow", r.duration, 0),
+		MinRequests: yamlfile.Get(f, "min_requests", between(r, 1, maxInFlight), 0),
+		Window:      yamlfile.Get(f, "window", r.duration, 0),
+		OpenFor:     yamlfile.Get(f, "open_for", r.duration, 0),
+		Probes:      yamlfile.Get(f, "probes", between(r, 1, 1000), 0),
 	}
 	_, err := overload.NewBreaker(*config)
 	r.Check(n, err)

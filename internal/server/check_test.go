@@ -61,7 +61,7 @@ func TestCheckAnswers(t *testing.T) {
 			`{"allowed":true,"degraded":false,"retry_after_ms":0,"limits":[{"name":"per-user","limit":10,"remaining":1,"reset_after_ms":60000}]}`)
 		time.Sleep(1500 * time.Microsecond)
 		c.want(t, `{"attributes": {"user": "42"}, "cost": 2}`, 429,
-			`{"allowed":false,"degraded":false,"retry_after_ms":59999,"limits":[{"name":"per-user","limit":10,"remaining":1,"reset_after_ms":59999,"reason":"limit"}]}`)
+			`{"allowed":false,"degraded":false,"retry_after_ms":59999,"limits":[{"name":"per-user","limit":10,"remaining":1,"reset_after_ms":59999,"reason":"limited"}]}`)
 		newChecker(t, "rules: []").want(t, `{}`, 200, `"limits":[]`)
 	})
 }
@@ -170,7 +170,7 @@ func TestTimeoutBoundsTheWaitForASlotAndNotTheWork(t *testing.T) {
 			time.AfterFunc(10*time.Second, func() { post("release", `{"slot": "`+a.Slot+`"}`) })
 		}
 		work(post("acquire", `{}`))
-		if a := post("acquire", `{"timeout_ms": 1000}`); len(a.Limits) != 1 || a.Limits[0].Reason != "overload" {
+		if a := post("acquire", `{"timeout_ms": 1000}`); len(a.Limits) != 1 || a.Limits[0].Reason != "overloaded" {
 			t.Errorf("a wait that ran out got %+v", a)
 		}
 		work(post("acquire", `{}`))

@@ -108,7 +108,7 @@ function standingItem({ rule, ref, verdicts, override }, subject) {
 
 function verdictLine(verdict, hasPlans) {
   const { plan, limit, remaining, reason, retry_after_ms: retry, reset_after_ms: full } = verdict;
-  const hasUsage = limit && reason !== "ban"; // a ban hides what the key has left
+  const hasUsage = limit && reason !== "banned"; // a ban hides what the key has left
   const facts = [
     !limit && "no rate limit",
     hasUsage && `${count(remaining)} left of ${limit}`,

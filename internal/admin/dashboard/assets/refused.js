@@ -30,7 +30,7 @@ function row(key, view) {
   return h("tr", { "data-id": `${key.rule} ${key.ref}`, class: key.over && "faint" },
     h("td", {}, keyButton(key, () => openKey(key, view)), maskedRef(key)),
     h("td", {}, key.rule, key.shadow && tag("shadow", "shadowed"),
-      detail(key.reason === "ban" && !key.over ? tag("Banned", "refused") : reasonName(key.reason))),
+      detail(key.reason === "banned" && !key.over ? tag("Banned", "refused") : reasonName(key.reason))),
     h("td", {}, until(key, view.history.now)),
     h("td", { class: "number", "data-unit": key.shadow ? "in shadow" : "refused" }, count(key.count)));
 }
@@ -38,5 +38,5 @@ function row(key, view) {
 function until(key, now) {
   if (key.over) return ["Ended", detail(`last refused ${span(now - key.last)} ago`)];
   if (key.until - key.last > lingerMS) return [clock(key.until, now), detail(`in ${span(key.until - now)}`)];
-  return ["Ongoing", detail(key.reason === "limit" ? "until it slows down" : "until the service recovers")];
+  return ["Ongoing", detail(key.reason === "limited" ? "until it slows down" : "until the service recovers")];
 }
