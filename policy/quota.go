@@ -25,6 +25,7 @@ type quota struct {
 
 type quotas struct {
 	base  *quota // nil if the rule has no rate limit
+	own   quota  // what base points to, kept here to save a cache miss
 	plans map[string]*quota
 
 	mu     sync.Mutex
@@ -57,7 +58,8 @@ func (p *Policy) equipQuotas(r, old *Rule) error {
 	if err != nil {
 		return err
 	}
-	r.quotas.base, r.quotas.plans = r.newQuota(meter, ""), map[string]*quota{}
+	r.quotas.own = *r.newQuota(meter, "")
+	r.quotas.base, r.quotas.plans = &r.quotas.own, map[string]*quota{}
 	for plan, limit := range r.spec.Plans {
 		if r.quotas.plans[plan], err = r.quotaFor(limit, plan); err != nil {
 			return fmt.Errorf("plan %q: %w", plan, err)

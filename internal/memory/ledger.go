@@ -32,6 +32,9 @@ type Ledger struct {
 	seed      maphash.Seed
 	clock     Clock
 	nextSweep atomic.Int64
+	// The directory of a ledger that has never split lies here. Among many small ledgers, that saves two cache misses.
+	first     directory
+	only      [1]atomic.Pointer[shard]
 	mayGoBack bool // the clock may, so nothing is packed
 
 	order      uint64      // groups lock ledgers in this order
@@ -58,7 +61,8 @@ func NewLedger(limit *algo.Limit, maxKeys int, clock Clock) *Ledger {
 		shardKeys: maxKeys >> shardBits,
 	}
 	g.packing.Store(algo.NewPacking(limit, clock.now()))
-	g.directory.Store(new(make(directory, 1)))
+	g.first = g.only[:]
+	g.directory.Store(&g.first)
 	g.publish(g.newShard(span{0, 1}, 0))
 	return g
 }
