@@ -28,7 +28,7 @@ func TestAStalledTakeIsNotChargedToThePast(t *testing.T) {
 			group.Add(g, "key", &algo.Op{Limit: l, DryRun: true})
 			group.Apply()
 		}
-		if !g.Take(l, "key", 1).Refused() && !g.Take(l, "key", 1).Refused() {
+		if stalled, next := g.Take(l, "key", 1), g.Take(l, "key", 1); !stalled.Refused() && !next.Refused() {
 			t.Errorf("%v: three passed at two instants, under a limit of one", a)
 		}
 	}
