@@ -125,7 +125,12 @@ func (p *Packing) Receipt(w Word, now int64) Receipt {
 }
 
 // Pack returns the word for an entry, or Spills.
-func (p *Packing) Pack(e *Entry, now int64) Word { return e.State.pack(p, now) }
+func (p *Packing) Pack(e *Entry, now int64) Word {
+	if e.State.RestsAt(p.limit) <= now {
+		return Rested
+	}
+	return e.State.pack(p, now)
+}
 
 // Unpack sets an entry to a word.
 func (p *Packing) Unpack(e *Entry, w Word, now int64) {

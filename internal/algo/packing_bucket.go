@@ -95,10 +95,7 @@ func (p *Packing) bucket(w Word) (b Bucket) {
 
 func (b *Bucket) unpack(p *Packing, w Word, _ int64) { *b = p.bucket(w) }
 
-func (b *Bucket) pack(p *Packing, now int64) Word {
-	if b.Full.Tick <= now {
-		return Rested
-	}
+func (b *Bucket) pack(p *Packing, _ int64) Word {
 	r := p.rateFor(b.Count)
 	if r == nil || b.Full.Tick <= p.epoch {
 		return Spills

@@ -75,10 +75,7 @@ func (p *Packing) takeLump(l *Limit, w Word, now, cost int64) (_ Word, v Verdict
 // A state that is booked ahead is no lump, since it holds up those who come before its turn.
 
 func (f *Fixed) pack(p *Packing, now int64) Word {
-	switch {
-	case now >= f.RestsAt(p.limit):
-		return Rested
-	case now < f.start:
+	if now < f.start {
 		return Spills
 	}
 	return lump{f.end, f.taken}.pack(p)
@@ -92,10 +89,7 @@ func (f *Fixed) unpack(p *Packing, w Word, now int64) {
 }
 
 func (c *Cells[_]) pack(p *Packing, now int64) Word {
-	switch {
-	case now >= c.RestsAt(p.limit):
-		return Rested
-	case now < c.start || c.total != c.counts[0]:
+	if now < c.start || c.total != c.counts[0] {
 		return Spills
 	}
 	return lump{c.start + p.step, c.total}.pack(p)
@@ -109,10 +103,7 @@ func (c *Cells[_]) unpack(p *Packing, w Word, now int64) {
 }
 
 func (g *Log) pack(p *Packing, now int64) Word {
-	switch {
-	case now >= g.RestsAt(p.limit):
-		return Rested
-	case now < g.newest() || len(g.entries) > 1:
+	if now < g.newest() || len(g.entries) > 1 {
 		return Spills
 	}
 	return lump{g.newest() + p.step, g.from(0)}.pack(p)
@@ -135,12 +126,9 @@ func (p *Packing) weighted(w Word) Weighted {
 
 func (w *Weighted) unpack(p *Packing, word Word, _ int64) { *w = p.weighted(word) }
 
-func (w *Weighted) pack(p *Packing, now int64) Word {
+func (w *Weighted) pack(p *Packing, _ int64) Word {
 	half := p.countBits / 2 & 63
-	switch {
-	case now >= w.RestsAt(p.limit):
-		return Rested
-	case (w.current|w.previous)>>half != 0:
+	if (w.current|w.previous)>>half != 0 {
 		return Spills
 	}
 	return p.window(w.start, w.previous<<half|w.current)

@@ -26,7 +26,7 @@ type State interface {
 	rebase(l *Limit, from, to int64)
 	reset()
 
-	// pack returns the word for the state, or Spills.
+	// pack returns the word for a state that is not rested, or Spills.
 	pack(p *Packing, now int64) Word
 	unpack(p *Packing, w Word, now int64)
 }

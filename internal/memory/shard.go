@@ -87,7 +87,7 @@ func (s *shard) awaitRebuild() {
 	defer s.mu.Unlock()
 }
 
-// entry returns the state of a spilled key, whose slot the caller has seized.
+// entry returns that of a spilled key. Only a caller who has seized the slot may use its state.
 func (s *shard) entry(i uint) *algo.Entry { return (*s.entries.Load())[i] }
 
 // keep returns the word for a key whose slot the caller has seized. If that is spilled, s now owns e.
