@@ -18,6 +18,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/tidegate/tidegate/bench/internal/lab"
 )
 
 const threeRules = `rules:
@@ -37,17 +39,11 @@ func main() {
 }
 
 func run(lines, rounds int, folder string) (err error) {
-	keep := folder != ""
-	if !keep {
-		if folder, err = os.MkdirTemp("", "tidegate-bench-"); err != nil {
-			return err
-		}
-		defer os.RemoveAll(folder)
-	}
-	binary, rules := filepath.Join(folder, "tidegate"), filepath.Join(folder, "rules.yaml")
-	if out, err := exec.Command("go", "build", "-C", "..", "-o", binary, "./cmd/tidegate").CombinedOutput(); err != nil {
-		return fmt.Errorf("building tidegate: %w\n%s", err, out)
-	}
+	l := new(lab.Lab)
+	defer l.Close()
+	binary, keep := l.Tidegate(""), folder != ""
+	folder = cmp.Or(folder, filepath.Dir(binary))
+	rules := filepath.Join(folder, "rules.yaml")
 	if err := os.WriteFile(rules, []byte(threeRules), 0o600); err != nil {
 		return err
 	}
