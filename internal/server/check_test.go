@@ -202,10 +202,12 @@ func FuzzOtherEndpoints(f *testing.F) {
 		f.Add(uint8(i), body)
 	}
 	f.Fuzz(func(t *testing.T, path uint8, body string) {
-		w := httptest.NewRecorder()
-		newChecker(t, checkRules).mux.ServeHTTP(w, httptest.NewRequest(http.MethodPost, paths[int(path)%len(paths)], strings.NewReader(body)))
-		if w.Code >= 500 || !json.Valid(w.Body.Bytes()) {
-			t.Errorf("%d %s", w.Code, w.Body)
-		}
+		synctest.Test(t, func(t *testing.T) { // in real time, a timeout of 1 ms can pass before the decision
+			w := httptest.NewRecorder()
+			newChecker(t, checkRules).mux.ServeHTTP(w, httptest.NewRequest(http.MethodPost, paths[int(path)%len(paths)], strings.NewReader(body)))
+			if w.Code >= 500 || !json.Valid(w.Body.Bytes()) {
+				t.Errorf("%d %s", w.Code, w.Body)
+			}
+		})
 	})
 }
