@@ -14,14 +14,14 @@ for _, name in ipairs {'start', 'prelude'} do
   local earlier = {unpack(shared)}
   for line in io.lines(path) do
     for variable in (line:match('^local function ([%w_]+)') or line:match('^local ([%w_, ]+)') or ''):gmatch('[%w_]+') do
-      shared[#shared + 1], own[#own + 1] = variable, '2[12]1/' .. variable -- "unused" and "never set"
+      shared[#shared + 1], own[#own + 1] = variable, '2[123]1/' .. variable -- "unused", "never set" and "never read"
     end
   end
   files[path] = {read_globals = earlier, ignore = own}
 end
-for _, name in ipairs {'take', 'apply'} do
-  files['redisstore/lua/' .. name .. '.lua'] = {read_globals = shared, ignore = {'122/values'}} -- 122 is "sets a field of"
+for _, name in ipairs {'take', 'apply', 'finish'} do
+  files['redisstore/lua/' .. name .. '.lua'] = {read_globals = shared, ignore = {'121/reply', '122/values'}} -- "sets" and "sets a field of"
 end
-for _, name in ipairs {'bucket', 'fixed', 'log', 'cells', 'weighted'} do
-  files['redisstore/lua/' .. name .. '.lua'] = {read_globals = shared, globals = {'a', 'whole'}}
+for _, name in ipairs {'state', 'bucket', 'fixed', 'log', 'cells', 'weighted'} do
+  files['redisstore/lua/' .. name .. '.lua'] = {read_globals = shared, globals = {'a'}}
 end

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// replyKeyLife is how long Redis keeps a reply, as start.lua has it.
+// replyKeyLife is how long Redis keeps a reply, as finish.lua has it.
 const replyKeyLife = time.Hour
 
 // replyKey is a key in which the limit script leaves a copy of its reply, under the number of the
@@ -75,6 +75,6 @@ func (sc *scriptCall) inDoubt() bool { return sc.err != nil && sc.mayHaveRun }
 // answer is that it is too late, and the original will never run.
 func (sc *scriptCall) inquiry(s *Store) *scriptCall {
 	q := &scriptCall{plain: sc.plain, replySize: sc.replySize, request: s.limitScript.request(1, 2)}
-	q.inquires, q.args = true, append(q.args, sc.replyKey.name, "", appendDoubles(nil, inquiring, sc.run))
+	q.inquires, q.args = true, append(q.args, sc.replyKey.name, "", sc.appendHeader(nil, inquiring))
 	return q
 }

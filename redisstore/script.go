@@ -31,17 +31,15 @@ func lua(name string) string {
 
 func limitSource() string {
 	var source strings.Builder
-	source.WriteString(lua("start") + lua("prelude") + "function define(algorithm, whole)\n")
-	// Growing a table costs more than making it with room.
-	source.WriteString("local a = {decode = false, encode = false, rests_at = false, turn = false, charge = false}\n")
-	source.WriteString("if algorithm == LEAKY_BUCKET then algorithm = TOKEN_BUCKET end\n")
+	source.WriteString(lua("start") + lua("prelude") + "function define(algorithm, a)\n" + lua("state"))
+	source.WriteString("if algorithm == LEAKY_BUCKET then algorithm = 0 end\n")
 	for algorithm, row := range algo.Table {
 		if row.Lua != "" {
 			fmt.Fprintf(&source, "if algorithm == %d then\n%send\n", algorithm, lua(row.Lua))
 		}
 	}
 	source.WriteString("end\n")
-	return source.String() + "if string.byte(ARGV[1], -1) == 1 then\n" + lua("take") + "end\n" + lua("apply")
+	return source.String() + "if plain == 1 then\n" + lua("take") + "else\n" + lua("apply") + "end\n" + lua("finish")
 }
 
 // script holds its two spellings ready to be a command's argument.

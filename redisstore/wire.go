@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/limit/algo"
@@ -15,8 +16,9 @@ import (
 //
 //	KEYS      the keys, and lastly the reply key if there is one
 //	ARGV[1]   the plan, in bytes: for each call its size, how many times it is made if it is plain, and for
-//	          each of its ops that op's number and its key's; lastly 1 if the calls are plain
-//	ARGV[2]   the script's cutoff, and the number of the run or 0 if it has no reply key, as doubles
+//	          each of its ops that op's number and its key's
+//	ARGV[2]   the script's cutoff, and the number of the run or 0 if it has no reply key, as doubles; then a
+//	          byte that is 1 if the calls are plain
 //	ARGV[3…]  the ops, as appendOp packs them
 //	reply     the number of the run and the time, as doubles; then resultFields doubles for each op of the plan,
 //	          and after a patient one its algo.Prior; or for each plain call its keys' values beforehand, and a
@@ -113,13 +115,18 @@ func (sc *scriptCall) seal(s *Store, cutoff int64) {
 	if sc.once = sc.replyKey == nil; !sc.once {
 		sc.args = append(sc.args, sc.replyKey.name)
 	}
-	text = appendDoubles(text, cutoff, sc.run)
-	sc.args = append(sc.args, append(sc.plan, flag(sc.plain)), text[len(text)-16:])
+	start := len(text)
+	text = sc.appendHeader(text, cutoff)
+	sc.args = append(sc.args, sc.plan, text[start:])
 	for i := range sc.ops {
 		start := len(text)
 		text = s.calendars.appendEdges(appendOp(text, &sc.ops[i], sc.plain), sc.ops[i].Limit)
 		sc.args = append(sc.args, text[start:])
 	}
+}
+
+func (sc *scriptCall) appendHeader(to []byte, cutoff int64) []byte {
+	return append(appendDoubles(to, cutoff, sc.run), flag(sc.plain))
 }
 
 // valueSize returns the length of a limit's value in Redis: prelude.lua's MAGIC, and then doubles.
@@ -132,7 +139,7 @@ func appendOp(to []byte, op *algo.Op, plain bool) []byte {
 	l := op.Limit
 	to = appendDoubles(to, l.Count, l.Per.Microseconds(), l.Capacity, op.Cost)
 	to = append(binary.LittleEndian.AppendUint16(to, uint16(valueSize(l))), blankValue[:valueSize(l)]...)
-	to = append(to, byte(l.Algorithm), byte(l.Cells))
+	to = append(appendLayout(to, l), byte(l.Algorithm), byte(l.Cells))
 	if plain {
 		return to
 	}
@@ -145,6 +152,16 @@ func appendOp(to []byte, op *algo.Op, plain bool) []byte {
 	if op.Verb == algo.Follow {
 		to = appendDoubles(to, time.Duration(l.Carry.Since).Microseconds(), (time.Duration(l.Carry.Ends) + time.Microsecond - 1).Microseconds())
 	}
+	return to
+}
+
+// appendLayout appends the format of a limit's value for Lua's struct library, after its length.
+func appendLayout(to []byte, l *algo.Limit) []byte {
+	start := len(to)
+	if to = append(to, "\x00<Bdddd"...); l.Cells > 0 {
+		to = strconv.AppendInt(append(to, 'c'), 8*int64(l.Cells), 10)
+	}
+	to[start] = byte(len(to) - start - 1)
 	return to
 }
 

@@ -1,24 +1,25 @@
 -- Every verb and flag, as in internal/limit/algo/apply.go. An op holds its limit's
 -- numbers, so it is also the l that the algorithms take.
 
+local max, min = math.max, math.min
 local TAKE, ADD, FILL, REFUND, CANCEL, RESET, FOLLOW = 0, 1, 2, 3, 4, 5, 6
 -- In place of a retry time: a key of the call holds someone else's data, or would be new on a full server.
 local FOREIGN, NO_ROOM = -1, -2
 local RESULT, PRIOR = '<ddddddd', '<ddd' -- a prior follows the result of a patient op
 local NO_PRIOR = pack(PRIOR, 0, 0, 0)
 
-local plan, algorithms, ops = {string.byte(ARGV[1], 1, -2)}, {}, {}
+local plan, algorithms, ops = {string.byte(ARGV[1], 1, -1)}, {}, {}
 for i = 3, #ARGV do
-  local count, per, capacity, cost, blank, algorithm, cells, most_used, patience, earliest, extra, receipt, slack,
-    verb, dry_run, always, advisory, patient, has_prior, edges = unpack_from('<ddddHc0BBddddddBBBBBB', ARGV[i])
+  local count, per, capacity, cost, blank, layout, algorithm, cells, most_used, patience, earliest, extra, receipt, slack,
+    verb, dry_run, always, advisory, patient, has_prior, edges = unpack_from('<ddddHc0Bc0BBddddddBBBBBB', ARGV[i])
   local prior = has_prior == 1 and {unpack_from(PRIOR, ARGV[i], edges)}
   if prior then edges = table.remove(prior) end
   local since, ends
   if verb == FOLLOW then since, ends, edges = unpack_from('<dd', ARGV[i], edges) end
-  algorithms[algorithm] = algorithms[algorithm] or define(algorithm, true)
+  algorithms[algorithm] = algorithms[algorithm] or define(algorithm, {})
   ops[i - 2] = {
     count = count, per = per, capacity = capacity, most_used = most_used, algorithm = algorithm, cells = cells,
-    blank = blank, edges = string.sub(ARGV[i], edges), a = algorithms[algorithm],
+    blank = blank, layout = layout, edges = string.sub(ARGV[i], edges), a = algorithms[algorithm],
     verb = verb, cost = cost, patience = patience, earliest = earliest, extra = extra,
     receipt = receipt ~= 0 and receipt, slack = slack, prior = prior, since = since, ends = ends,
     dry_run = dry_run == 1, always = always == 1, advisory = advisory == 1, patient = patient == 1,
@@ -39,7 +40,7 @@ end
 
 -- Catches a key up, and returns its own time.
 local function clock_of(op, k, s)
-  local clock, has_changed = catch_up(op.a, s, op)
+  local clock, has_changed = op.a.catch_up(s, op)
   if has_changed then changed[k] = op end
   return clock
 end
@@ -126,7 +127,7 @@ end
 
 -- By place in the call. These outlive it, to spare the garbage collector.
 local retries, delays, moved, receipts, slacks, priors = {}, {}, {}, {}, {}, {}
-local results = {head}
+local results = {pack('<dd', run, now)}
 
 local function leave_undecided(at, cause)
   for i = at + 1, at + 2 * plan[at], 2 do
@@ -213,4 +214,4 @@ for k, op in pairs(changed) do
     call('SET', KEYS[k], a.encode(s, op), 'PXAT', expiries[rests])
   end
 end
-return posted(table.concat(results))
+reply = table.concat(results)

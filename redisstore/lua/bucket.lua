@@ -1,49 +1,50 @@
 -- Token and leaky buckets. The state is the moment at which the bucket will be
 -- full again, full - slack/count, and the count that it has refilled at.
-local bucket = a
 
-function bucket.decode(value, _, s)
-  s = s or {seen = 0, full = 0, slack = 0, count = 0}
-  local magic
-  magic, s.seen, s.full, s.slack, s.count = unpack_from(FIELDS, value)
-  return magic == MAGIC and s
+-- Returns when cost will fit in the burst. The limit keeps how long before the bucket is full that is.
+local function has_room(l, cost, full, slack)
+  if l.ahead_for ~= cost then
+    local ahead, rest = mul_add_div(cost < l.capacity and l.capacity - cost or 0, l.per, l.count - 1, l.count)
+    l.ahead_for, l.ahead, l.ahead_slack = cost, ahead, l.count - 1 - rest
+  end
+  return slack < l.ahead_slack and full - l.ahead + 1 or full - l.ahead
 end
 
-function bucket.encode(s) return pack(FIELDS, MAGIC, s.seen, s.full, s.slack, s.count) end
+local function turn(l, now, cost, full, slack)
+  if full > now and (l.algorithm ~= LEAKY_BUCKET or cost == 0) then full = has_room(l, cost, full, slack) end
+  return full > now and full or now
+end
+
+local function charge(l, now, at, cost, full, slack)
+  local count = l.count
+  local tick, rest = mul_add_div(cost, l.per, count - 1, count)
+  if full < at or full <= now then full, slack = at, 0 end
+  full, slack = full + tick, slack + (count - 1 - rest)
+  if slack >= count then full, slack = full - 1, slack - count end
+  return full, full, slack, count
+end
+
+if not a then return turn, charge end
+local bucket = a
+
+function bucket.decode(value, l)
+  local magic, seen, full, slack, count = unpack_from(l.layout, value)
+  return magic == MAGIC and {seen = seen, full = full, slack = slack, count = count}
+end
+
+function bucket.encode(s, l) return pack(l.layout, MAGIC, s.seen, s.full, s.slack, s.count) end
 
 function bucket.rests_at(s) return s.full end
 
--- Returns a cost as the bucket sees it, in ticks and slack: how long it takes to come
--- back, and how long before the bucket is full it fits. The limit keeps the latest.
-local function price(l, cost)
-  local tick, rest = mul_add_div(cost, l.per, l.count - 1, l.count)
-  local ahead, ahead_rest = mul_add_div(cost < l.capacity and l.capacity - cost or 0, l.per, l.count - 1, l.count)
-  l.price = {cost = cost, tick = tick, slack = l.count - 1 - rest, ahead = ahead, ahead_slack = l.count - 1 - ahead_rest}
-  return l.price
-end
+function bucket.has_room(s, l, cost) return has_room(l, cost, s.full, s.slack) end
 
--- Returns when cost will fit in the burst.
-local function has_room(s, l, cost)
-  local p = l.price and l.price.cost == cost and l.price or price(l, cost)
-  return s.slack < p.ahead_slack and s.full - p.ahead + 1 or s.full - p.ahead
-end
-
-function bucket.turn(s, l, now, cost)
-  local turn = s.full
-  if turn > now and (l.algorithm == TOKEN_BUCKET or cost == 0) then turn = has_room(s, l, cost) end
-  return turn > now and turn or now
-end
+function bucket.turn(s, l, now, cost) return turn(l, now, cost, s.full, s.slack) end
 
 function bucket.charge(s, l, now, at, cost)
-  local p, tick, slack = l.price and l.price.cost == cost and l.price or price(l, cost), s.full, s.slack
-  if tick < at or tick <= now then tick, slack = at, 0 end
-  tick, slack = tick + p.tick, slack + p.slack
-  if slack >= l.count then tick, slack = tick - 1, slack - l.count end
-  s.full, s.slack, s.count = tick, slack, l.count
-  return tick, slack
+  local _
+  _, s.full, s.slack, s.count = charge(l, now, at, cost, s.full, s.slack)
+  return s.full, s.slack
 end
-
-if not whole then return bucket end
 
 -- Divides what the bucket lacks, in units times the period, by divisor, rounding up.
 local function debt(s, now, divisor)
@@ -64,8 +65,6 @@ end
 
 function bucket.rebase(s, _, from, to) s.full = s.full - (from - to) end
 
-bucket.has_room = has_room
-
 function bucket.used(s, l, now)
   return s.full > now and debt(s, now, l.per) or 0
 end
@@ -73,8 +72,8 @@ end
 function bucket.refund(s, l, now, receipt, amount)
   local outstanding = (receipt or s.full) - now
   if outstanding <= 0 or s.full <= now then return false end
-  local p = price(l, amount)
-  local tick, slack = p.tick, p.slack
+  local tick, rest = mul_add_div(amount, l.per, l.count - 1, l.count)
+  local slack = l.count - 1 - rest
   if tick > outstanding then tick, slack = outstanding, 0 end
   s.full, s.slack = s.full - tick, s.slack - slack
   if s.slack < 0 then s.full, s.slack = s.full + 1, s.slack + l.count end

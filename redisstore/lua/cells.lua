@@ -1,62 +1,66 @@
 -- The sliding window. The state is the start of the newest cell charged, the total,
 -- and each cell's count. Most calls need only the newest, so the older ones stay packed.
-local cells = a
 
-function cells.decode(value, _, s)
-  s = s or {seen = 0, start = 0, total = 0, newest = 0, older = ''}
-  local magic, older
-  magic, s.seen, s.start, s.total, s.newest, older = unpack_from(FIELDS, value)
-  s.older = string.sub(value, older)
-  return magic == MAGIC and s
+-- Returns when at most level units will still count.
+local function falls_to(l, level, start, total, newest, older)
+  if total <= level then return 0 end
+  for age = 0, l.cells do
+    level = level - (age == 0 and newest or unpack_from('<d', older, 8 * age - 7))
+    if level < 0 then return start + l.per + (1 - age) * (l.per / l.cells) end
+  end
 end
 
-function cells.encode(s) return pack(FIELDS, MAGIC, s.seen, s.start, s.total, s.newest) .. s.older end
+local function turn(l, now, cost, start, total, newest, older)
+  if total + cost <= l.count and start <= now then return now end
+  return math.max(now, start, falls_to(l, l.count - cost, start, total, newest, older))
+end
+
+local function charge(l, _, at, cost, start, total, newest, older)
+  local width = l.per / l.cells
+  if at >= start + width then
+    local passed = (at - at % width - start) / width
+    if passed > l.cells then
+      total, older = 0, string.sub(l.blank, -#older)
+    else
+      local kept = 8 * (l.cells - passed)
+      for offset = kept + 1, #older, 8 do total = total - unpack_from('<d', older, offset) end
+      older = (passed > 1 and string.sub(l.blank, 8 - 8 * passed) or '') .. pack('<d', newest) .. string.sub(older, 1, kept)
+    end
+    start, newest = at - at % width, 0
+  end
+  return newest == 0 and start + l.per + width, start, total + cost, newest + cost, older
+end
+
+if not a then return turn, charge end
+local cells, max, min = a, math.max, math.min
+
+function cells.decode(value, l)
+  local magic, seen, start, total, newest, older = unpack_from(l.layout, value)
+  return magic == MAGIC and {seen = seen, start = start, total = total, newest = newest, older = older}
+end
+
+function cells.encode(s, l) return pack(l.layout, MAGIC, s.seen, s.start, s.total, s.newest, s.older) end
 
 local function count_at(s, age) return age == 0 and s.newest or unpack_from('<d', s.older, 8 * age - 7) end
 
--- Returns when the cell of an age stops counting.
-local function ends(s, l, age) return s.start + l.per + (1 - age) * (l.per / l.cells) end
-
 local function cell_start(l, t) return t - t % (l.per / l.cells) end
 
--- Returns when at most level units will still count.
-local function falls_to(s, l, level)
-  if s.total <= level then return 0 end
-  for age = 0, l.cells do
-    level = level - count_at(s, age)
-    if level < 0 then return ends(s, l, age) end
-  end
-end
+function cells.rests_at(s, l) return falls_to(l, 0, s.start, s.total, s.newest, s.older) end
 
-function cells.rests_at(s, l) return s.newest > 0 and ends(s, l, 0) or falls_to(s, l, 0) end
+function cells.turn(s, l, now, cost) return turn(l, now, cost, s.start, s.total, s.newest, s.older) end
 
-function cells.turn(s, l, now, cost)
-  if s.total + cost <= l.count and s.start <= now then return now end
-  return max(now, s.start, falls_to(s, l, l.count - cost))
-end
-
-function cells.charge(s, l, _, at, cost)
-  local width = l.per / l.cells
-  local passed = (at - at % width - s.start) / width
-  if passed > l.cells then
-    s.start, s.total, s.newest, s.older = cell_start(l, at), 0, 0, string.rep('\0', 8 * l.cells)
-  elseif passed > 0 then
-    for age = l.cells - passed + 1, l.cells do s.total = s.total - count_at(s, age) end
-    s.older = string.rep('\0', 8 * (passed - 1)) .. pack('<d', s.newest) .. string.sub(s.older, 1, 8 * (l.cells - passed))
-    s.start, s.newest = cell_start(l, at), 0
-  end
-  s.newest, s.total = s.newest + cost, s.total + cost
+function cells.charge(s, l, now, at, cost)
+  local _
+  _, s.start, s.total, s.newest, s.older = charge(l, now, at, cost, s.start, s.total, s.newest, s.older)
   return at > s.start and at or s.start, 0
 end
-
-if not whole then return cells end
 
 function cells.rebase(s, l, from, to) s.start = s.start - (cell_start(l, from) - cell_start(l, to)) end
 
 function cells.used(s, l, now)
   local used = s.total
   for age = l.cells, 0, -1 do
-    if used == 0 or now < ends(s, l, age) then break end
+    if used == 0 or now < s.start + l.per + (1 - age) * (l.per / l.cells) then break end
     used = used - count_at(s, age)
   end
   return now < s.start and max(used, l.count) or used

@@ -1,14 +1,4 @@
 -- The fixed window. The state is the latest window charged.
-local fixed = a
-
-function fixed.decode(value, _, s)
-  s = s or {seen = 0, start = 0, stop = 0, taken = 0}
-  local magic
-  magic, s.seen, s.start, s.stop, s.taken = unpack_from(FIELDS, value)
-  return magic == MAGIC and s
-end
-
-function fixed.encode(s) return pack(FIELDS, MAGIC, s.seen, s.start, s.stop, s.taken) end
 
 -- Returns the bounds of the window that holds t. A calendar's edges come from
 -- the client; beyond them, windows of the plain period carry on.
@@ -24,23 +14,38 @@ local function window(l, t)
   return start, start + l.per
 end
 
+local function turn(l, now, cost, start, stop, taken)
+  local at = taken + cost > l.count and stop or start
+  return at > now and at or now
+end
+
+local function charge(l, _, at, cost, start, stop, taken)
+  if at >= stop then
+    start, stop = window(l, at)
+    taken = 0
+  end
+  return taken == 0 and stop, start, stop, taken + cost
+end
+
+if not a then return turn, charge end
+local fixed, max = a, math.max
+
+function fixed.decode(value, l)
+  local magic, seen, start, stop, taken = unpack_from(l.layout, value)
+  return magic == MAGIC and {seen = seen, start = start, stop = stop, taken = taken}
+end
+
+function fixed.encode(s, l) return pack(l.layout, MAGIC, s.seen, s.start, s.stop, s.taken) end
+
 function fixed.rests_at(s) return s.taken > 0 and s.stop or 0 end
 
-function fixed.turn(s, l, now, cost)
-  local turn = s.taken + cost > l.count and s.stop or s.start
-  return turn > now and turn or now
-end
+function fixed.turn(s, l, now, cost) return turn(l, now, cost, s.start, s.stop, s.taken) end
 
-function fixed.charge(s, l, _, at, cost)
-  if at >= s.stop then
-    s.start, s.stop = window(l, at)
-    s.taken = 0
-  end
-  s.taken = s.taken + cost
+function fixed.charge(s, l, now, at, cost)
+  local _
+  _, s.start, s.stop, s.taken = charge(l, now, at, cost, s.start, s.stop, s.taken)
   return s.start, 0
 end
-
-if not whole then return fixed end
 
 function fixed.rebase(s, l, from, to)
   if from < s.stop then

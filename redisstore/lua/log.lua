@@ -6,7 +6,7 @@
 -- rewrites every entry, which at a million of them would stall the server: a
 -- rebase changes s.shift, and refunds go into a Fenwick tree, in which entry i
 -- holds what was refunded from entries i to i + span(i) - 1.
-local log = a
+local log, call, max, min = a, redis.call, math.max, math.min
 local HEADER, HEADER_SIZE, ENTRY = '<Bddddddd', 57, '<ddd'
 local AT, BEFORE, REFUNDED = 1, 2, 3
 local WRAP = 2 ^ 52 -- only differences of totals matter
@@ -26,7 +26,7 @@ end
 
 -- Returns where entry i is in the list. Formatting is slow, so it spells out the usual two.
 local function place(s, i)
-  return i == s.stored_first and '0' or i == s.stored_last and '-2' or format('%d', i - s.stored_first)
+  return i == s.stored_first and '0' or i == s.stored_last and '-2' or string.format('%d', i - s.stored_first)
 end
 
 function log.save(s, expires)

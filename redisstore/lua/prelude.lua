@@ -1,14 +1,18 @@
--- What the algorithms share. Each follows its file in internal/limit/algo, where the
--- reasoning is. It is a table of the functions of algo.State, which take a
--- state s and a limit l, and of two more:
+-- What the algorithms share. Each follows its file in internal/limit/algo, where the reasoning is.
 --
---   decode(value, l, s)  the state in a string value, or false if that is someone else's; it reuses s, if given
---   encode(s, l)         the reverse
+-- A string value is MAGIC, when the key was last changed, and the fields of its state. A plain take
+-- needs two functions of a limit l and those fields, which an algorithm's file starts with:
+--
+--   turn(l, now, cost, fields…)        when the cost will fit
+--   charge(l, now, at, cost, fields…)  when the key will have rested, or false if that stays as it was; then the new fields
+--
+-- The rest of the file fills a table with the functions of algo.State, which take a state s and l, and two more:
+--
+--   decode(value, l)  the state in a string value, or false if that is someone else's
+--   encode(s, l)      the reverse
 
-local max, min = math.max, math.min
-
-local MAGIC, FIELDS = 193, '<Bdddd' -- these start every string value, and MAGIC starts no UTF-8 text
-local TOKEN_BUCKET, LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG, SLIDING_WINDOW, WEIGHTED_WINDOW = 0, 1, 2, 3, 4, 5
+local MAGIC = 193 -- it starts no UTF-8 text
+local LEAKY_BUCKET, FIXED_WINDOW, WEIGHTED_WINDOW = 1, 2, 5 -- the token bucket is 0
 
 -- Returns (a*b + c) / d and the remainder, for whole numbers with c and d below 2^47.
 -- Doubles are exact below 2^53. Above, the quotient is estimated, and corrected by
@@ -30,22 +34,9 @@ local function mul_add_div(a, b, c, d)
   return estimate + (rest - remainder) / d, remainder
 end
 
--- Adapts a state to a clock that was set back and to a changed rate. Returns the
--- key's own time, and whether the state has changed.
-local function catch_up(a, s, l)
-  local changed = s.seen - now > l.per
-  if changed then
-    a.rebase(s, l, s.seen, now)
-    s.seen = now
-  end
-  local clock = s.seen > now and s.seen or now
-  if a.retune and s.count ~= l.count and a.retune(s, l, clock) then s.seen, changed = clock, true end
-  return clock, changed
-end
-
 -- An expiry is a time in milliseconds, as text because some servers misprint numbers.
-local function expiry(at) return format('%d', (at + -at % 1000) / 1000) end
+local function expiry(at) return string.format('%d', (at + -at % 1000) / 1000) end
 
--- define(algorithm, whole) returns the functions of an algorithm or, unless whole is set, only
--- those that a plain take needs. script.go writes it, with a branch for each file, which fills in a table a.
+-- define(algorithm) returns an algorithm's turn and charge, and define(algorithm, a) fills the table a and
+-- returns it. script.go writes it from state.lua and a branch for each algorithm's file.
 local define
