@@ -7,7 +7,6 @@
 package memory
 
 import (
-	"hash/maphash"
 	"math/bits"
 	"sync"
 	"sync/atomic"
@@ -28,7 +27,6 @@ const keysPerShard = 12_288
 type KeyTable struct {
 	// Every call reads these.
 	directory atomic.Pointer[directory]
-	seed      maphash.Seed
 	kept      *Kept // nil unless a keeper saves the key table
 	clock     Clock
 	nextSweep atomic.Int64
@@ -55,7 +53,6 @@ func NewKeyTable(limit *algo.Limit, maxKeys int, clock Clock) *KeyTable {
 	shardBits := min(bits.Len(uint((maxKeys-1)/keysPerShard)), 15)
 	kt := &KeyTable{
 		maxShards: 1 << shardBits,
-		seed:      maphash.MakeSeed(),
 		clock:     clock,
 		order:     tables.Add(1),
 		limit:     limit,
@@ -69,14 +66,6 @@ func NewKeyTable(limit *algo.Limit, maxKeys int, clock Clock) *KeyTable {
 	kt.directory.Store(&kt.first)
 	kt.publish(kt.newShard(span{0, 1}, 0))
 	return kt
-}
-
-// Hash returns what the key table knows a key by. It is never 0, which marks an empty slot.
-func (kt *KeyTable) Hash(key string) uint64 {
-	if kt.kept != nil {
-		return max(kt.kept.secret.hash(key)&^refusedBit, 1)
-	}
-	return max(maphash.Comparable(kt.seed, key)&^refusedBit, 1)
 }
 
 // Keys returns how many keys are held, some of which may be rested.

@@ -11,8 +11,7 @@ func (k *Secret) hash(s string) uint64 {
 	v := sipState{k[0] ^ 0x736f6d6570736575, k[1] ^ 0x646f72616e646f6d, k[0] ^ 0x6c7967656e657261, k[1] ^ 0x7465646279746573}
 	last := uint64(len(s)) << 56
 	for ; len(s) >= 8; s = s[8:] {
-		v = v.absorb(uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56)
+		v = v.absorb(load64(s))
 	}
 	for i := range len(s) {
 		last |= uint64(s[i]) << (8 * i)
