@@ -101,10 +101,14 @@ func (d *Decision) settle(result Result) {
 		result.Costs = nil
 	}
 	var corrections *engine.Batch
+	var charged []*Status // only for an observer, since it allocates
 	for i := range d.Limits {
 		s := &d.Limits[i]
 		if !s.isCharged() {
 			continue
+		}
+		if d.policy.onEnd != nil {
+			charged = append(charged, s)
 		}
 		if s.Cost = result.costUnder(s.Rule, s.charge.Moved); s.Cost == s.charge.Moved && s.hold == nil {
 			continue
@@ -126,7 +130,7 @@ func (d *Decision) settle(result Result) {
 	for _, b := range d.booked {
 		d.policy.correctUsage(b, result)
 	}
-	d.policy.observeEnd(result, d.Limits, (*Status).isCharged)
+	d.policy.observeEnd(result, charged)
 }
 
 // isCharged reports whether the status has a charge of its own that an ending can correct.
@@ -145,15 +149,8 @@ func (r Result) costUnder(rule *Rule, charged int64) int64 {
 	return charged
 }
 
-func (p *Policy) observeEnd(result Result, statuses []Status, charged func(*Status) bool) {
-	if p.onEnd == nil {
-		return
+func (p *Policy) observeEnd(result Result, charged []*Status) {
+	if p.onEnd != nil {
+		p.onEnd(&Ending{result, charged})
 	}
-	ending := &Ending{Result: result}
-	for i := range statuses {
-		if s := &statuses[i]; charged(s) {
-			ending.Limits = append(ending.Limits, s)
-		}
-	}
-	p.onEnd(ending)
 }

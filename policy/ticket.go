@@ -132,7 +132,7 @@ func (p *Policy) Done(ctx context.Context, text string, result Result) (settled 
 		marker := b.Add(p.settled.markers, t.Node+"/"+strconv.FormatUint(t.Serial, 10), 1)
 		marker.Shard = cmp.Or(t.shard(), marker.Shard)
 	}
-	var corrected []Status
+	var corrected []*Status
 	if open {
 		corrected = p.addCorrections(b, t, result)
 	}
@@ -142,7 +142,7 @@ func (p *Policy) Done(ctx context.Context, text string, result Result) (settled 
 	if settled = open && b.Allowed(); settled {
 		p.settled.add(t, p.now())
 		p.correctTicketUsage(t, result)
-		p.observeEnd(result, corrected, func(*Status) bool { return true })
+		p.observeEnd(result, corrected)
 	}
 	return settled, storeFailed(b.StoreErr())
 }
@@ -163,7 +163,7 @@ func (t *ticket) shard() string {
 	return ""
 }
 
-func (p *Policy) addCorrections(b *engine.Batch, t *ticket, result Result) (statuses []Status) {
+func (p *Policy) addCorrections(b *engine.Batch, t *ticket, result Result) (statuses []*Status) {
 	for _, r := range t.Reserved {
 		s := p.reopen(r)
 		if s == nil || r.Fallback && t.Node != p.id {
@@ -173,7 +173,7 @@ func (p *Policy) addCorrections(b *engine.Batch, t *ticket, result Result) (stat
 			receipt := algo.Receipt{At: r.Receipt[0], Slack: r.Receipt[1]}
 			b.AddSettlement(engine.Ticket{Meter: s.meter, Key: s.key, Shard: s.shard, Charged: r.Charged, Receipt: receipt, Fallback: r.Fallback}, s.Cost)
 		}
-		statuses = append(statuses, *s)
+		statuses = append(statuses, s)
 	}
 	return statuses
 }
