@@ -39,8 +39,10 @@ func (d *Decision) read(ctx context.Context, r *Request) error {
 	if len(r.Attrs) > MaxAttributes || len(r.Costs) > MaxAttributes {
 		return badRequest(fmt.Errorf("%w: more than %d attributes or costs", ErrTooLarge, MaxAttributes))
 	}
-	if err := checkCosts(r.Cost, r.Costs); err != nil {
-		return err
+	if r.Cost != 0 || r.Costs != nil {
+		if err := checkCosts(r.Cost, r.Costs); err != nil {
+			return err
+		}
 	}
 	v := &d.values
 	v.Addr, v.Method, v.Host, v.Path, v.RawQuery = r.Addr, r.Method, r.Host, r.Path, r.RawQuery

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,17 +9,16 @@ import (
 )
 
 func (r *Rule) costOf(req *Request) int64 {
-	if r.excuses(req) {
+	switch {
+	case req.Preflight && r.excuses(req):
 		return 0
-	}
-	if r.CostName != "" {
+	case r.CostName != "":
 		amount, _ := findCost(req.Costs, r.CostName)
 		return amount
-	}
-	if req.Free {
+	case r.Cost != 0 || req.Free:
 		return r.Cost
 	}
-	return cmp.Or(r.Cost, req.Cost, 1)
+	return max(req.Cost, 1)
 }
 
 func (r *Request) hasCost(name string) bool {

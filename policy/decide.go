@@ -46,7 +46,7 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 		if len(d.Limits) > MaxLimits && !d.picked {
 			return errTooManyLimits
 		}
-		if req.SkipQueues && slices.ContainsFunc(d.Limits, func(s Status) bool { return s.Rule.MaxWait > 0 && !s.Shadow }) {
+		if req.SkipQueues && d.anyStatus(func(s *Status) bool { return s.Rule.MaxWait > 0 && !s.Shadow }) {
 			return ErrSkipped
 		}
 		observed = observed || req.Mode != Peek
@@ -118,8 +118,10 @@ func (d *Decision) admit(ctx context.Context, w waiting, banned bool) error {
 	if d.picked {
 		d.concludePicks(ctx)
 	}
-	d.strike(ctx)
-	if d.conclude(); !d.Allowed() {
+	if d.set.hasBans {
+		d.strike(ctx)
+	}
+	if d.conclude(); !d.Allowed() || !d.set.needsDone && !d.estimated {
 		return nil
 	}
 	return d.guard(ctx, w)
@@ -138,6 +140,4 @@ func (d *Decision) resolve() (banned bool, err error) {
 }
 
 // chargesEvenIfRefused reports whether any cost is to be moved even if the request is refused.
-func (d *Decision) chargesEvenIfRefused() bool {
-	return slices.ContainsFunc(d.Limits, func(s Status) bool { return s.isReport() })
-}
+func (d *Decision) chargesEvenIfRefused() bool { return d.anyStatus((*Status).isReport) }

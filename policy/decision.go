@@ -182,8 +182,13 @@ func (d *Decision) Allowed() bool { return d.Outcome == Allowed }
 
 // IsShut reports whether a limit of 0 refused the request, so that there is no time to retry at.
 func (d *Decision) IsShut() bool {
+	return d.anyStatus(func(s *Status) bool { return s.IsShut() && !s.Shadow })
+}
+
+// anyStatus is [slices.ContainsFunc] without a copy of each status.
+func (d *Decision) anyStatus(holds func(*Status) bool) bool {
 	for i := range d.Limits {
-		if s := &d.Limits[i]; s.IsShut() && !s.Shadow {
+		if holds(&d.Limits[i]) {
 			return true
 		}
 	}
@@ -207,7 +212,9 @@ func (d *Decision) Tightest() (tightest *Status) {
 }
 
 func (d *Decision) reset(p *Policy) {
-	d.Done(Result{Ignore: true}) // in case the last caller forgot, so that no slot leaks
+	if d.pending { // the last caller forgot, and no slot must leak
+		d.Done(Result{Ignore: true})
+	}
 	d.Outcome, d.Degraded, d.Fallback = Allowed, false, nil
 	d.RetryAfter, d.Delay, d.Elapsed = 0, 0, 0
 	d.Place, d.visits = nil, d.visits[:0]

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/overload/ratequeue"
@@ -75,7 +74,7 @@ func (d *Decision) addChargesAfter(waited time.Duration) {
 
 // mayQueue reports whether the batch was refused only by rules whose lines could serve it in time.
 func (d *Decision) mayQueue(ctx context.Context) bool {
-	return !d.batch.Allowed() && !d.chargesEvenIfRefused() && !slices.ContainsFunc(d.Limits, func(s Status) bool {
+	return !d.batch.Allowed() && !d.chargesEvenIfRefused() && !d.anyStatus(func(s *Status) bool {
 		return s.charge != nil && s.charge.Blocks() && !s.worthWaiting(ctx)
 	})
 }

@@ -69,7 +69,9 @@ func (d *Decision) gather(ctx context.Context, views []*Request, n int) error {
 			path, others = others[0], others[1:]
 		}
 	}
-	d.priority = cmp.Or(priority, d.priority)
+	if priority != 0 {
+		d.priority = priority
+	}
 	return d.sourceErr()
 }
 
@@ -79,7 +81,7 @@ func (d *Decision) meet(path string) (plan string, priority int) {
 	excepted := -1
 	for _, id := range d.set.index.Find(&d.search, &d.values, path) {
 		t := &d.set.targets[id]
-		if t.kind == meetsRule && t.n == excepted || !d.confirms(t, path) {
+		if t.kind == meetsRule && t.n == excepted || t.whole != nil && !d.confirms(t, path) {
 			continue
 		}
 		switch t.kind {
@@ -123,8 +125,11 @@ func (d *Decision) fillIn(from int, views []*Request, n int, plan string) error 
 		if s.Rule.spec.Queue.Fair != nil {
 			d.noteShare(s.Rule, plan)
 		}
-		if err := d.setKey(s); err != nil {
-			return err
+		if s.Rule.key != nil {
+			key, first := d.key(s.Rule.key)
+			if s.key, s.shard = key, key[:first]; len(key) > MaxKeyBytes {
+				return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
+			}
 		}
 		if s.Rule.spec.Renews != nil {
 			d.readRenewal(s)
@@ -191,20 +196,11 @@ func (r *Rule) rateOn(plan string) float64 {
 	return float64(limit.Count) / limit.Per.Seconds()
 }
 
-func (d *Decision) setKey(s *Status) error {
-	key, first := d.key(s.Rule.key)
-	if len(key) > MaxKeyBytes {
-		return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
-	}
-	s.key, s.shard = key, key[:first]
-	return nil
-}
-
 // route returns the request's class for an adaptive limit. Its bytes last as long as a key's.
 func (d *Decision) route() string {
 	start := len(d.keys)
 	d.keys = d.values.AppendRoute(d.keys)
-	return unsafe.String(unsafe.SliceData(d.keys[start:]), len(d.keys)-start)
+	return d.textFrom(start)
 }
 
 // key returns the request's key for some attributes, and the length of its first part. Its bytes
@@ -212,5 +208,9 @@ func (d *Decision) route() string {
 func (d *Decision) key(names []attr.Name) (key string, first int) {
 	start := len(d.keys)
 	d.keys, first = d.values.AppendKey(d.keys, names, d.set.IPv6Prefix)
-	return unsafe.String(unsafe.SliceData(d.keys[start:]), len(d.keys)-start), first
+	return d.textFrom(start), first
+}
+
+func (d *Decision) textFrom(start int) string {
+	return unsafe.String(unsafe.SliceData(d.keys), len(d.keys))[start:]
 }

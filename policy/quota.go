@@ -206,7 +206,10 @@ func (r *Rule) overridden(o *record) *quota {
 // resolve gives a status its quota and, if its key is banned, its refusal.
 func (p *Policy) resolve(s *Status) error {
 	r := s.Rule
-	q := cmp.Or(s.brought, r.quotas.base)
+	q := r.quotas.base
+	if s.brought != nil {
+		q = s.brought
+	}
 	if s.Plan != "" {
 		q = cmp.Or(r.quotas.plans[rules.PlanName(s.Plan)], q)
 	}
@@ -229,7 +232,9 @@ func (p *Policy) resolve(s *Status) error {
 	if s.Plan = q.plan; q.meter == nil {
 		return nil
 	}
-	q = q.renewingOn(s.renewsOn)
+	if s.renewsOn != 0 {
+		q = q.renewingOn(s.renewsOn)
+	}
 	if s.meter, s.allowance = q.meter, q.overage; r.scale != nil {
 		s.meter = q.scaledMeter(s.mode, s.Cost)
 	}

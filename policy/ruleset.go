@@ -30,6 +30,8 @@ type ruleset struct {
 	index      match.Index
 	targets    []target
 	hasRooms   bool
+	hasBans    bool // some rule bans those whom it refuses
+	needsDone  bool // some rule does
 	readsPath  bool
 	keepsUsage bool
 	requires   bool            // some rule has a required attribute
@@ -88,6 +90,7 @@ func newRuleset(source Source, o *options, tokens derive.Tokens) *ruleset {
 		}
 		r.position, r.key = i, keys[names]
 		s.rules, s.hasRooms = append(s.rules, r), s.hasRooms || r.WaitingRoom
+		s.hasBans, s.needsDone = s.hasBans || spec.Ban != nil, s.needsDone || r.NeedsDone
 		s.add(spec.Match, meetsRule, i)
 		s.noteCredentials(slices.Concat(spec.Key, spec.Queue.Fair)...)
 	}

@@ -31,7 +31,7 @@ func (s *Status) isOnAddress() bool {
 
 // refusesOnlyAsStranger reports, of a request that is refused before any charge, that no ban is the cause.
 func (d *Decision) refusesOnlyAsStranger() bool {
-	return !slices.ContainsFunc(d.Limits, func(s Status) bool { return s.Reason == KeyBanned && !s.Shadow })
+	return !d.anyStatus(func(s *Status) bool { return s.Reason == KeyBanned && !s.Shadow })
 }
 
 // turnAway refuses a stranger, and charges the limits on its address.
@@ -59,15 +59,15 @@ func (p *Policy) CountTurnedAway(ctx context.Context, req *Request, d *Decision)
 }
 
 func (d *Decision) requiresIdentity() bool {
-	return slices.ContainsFunc(d.Limits, func(s Status) bool { return len(s.Rule.required) > 0 && !s.Shadow })
+	return d.anyStatus(func(s *Status) bool { return len(s.Rule.required) > 0 && !s.Shadow })
 }
 
 // hideIdentity leaves a request that its address's limit has refused with that refusal alone.
 // Otherwise the status or the headers would still tell a right guess from a wrong one.
 func (d *Decision) hideIdentity() {
-	stopsAddress := func(s Status) bool { return s.Refused() && !s.Shadow && s.isOnAddress() }
-	if slices.ContainsFunc(d.Limits, stopsAddress) && d.requiresIdentity() {
-		d.Limits = slices.DeleteFunc(d.Limits, func(s Status) bool { return !stopsAddress(s) && !s.Shadow && !s.isReport() })
+	stopsAddress := func(s *Status) bool { return s.Refused() && !s.Shadow && s.isOnAddress() }
+	if d.anyStatus(stopsAddress) && d.requiresIdentity() {
+		d.Limits = slices.DeleteFunc(d.Limits, func(s Status) bool { return !stopsAddress(&s) && !s.Shadow && !s.isReport() })
 		d.Outcome, d.RetryAfter, d.Fallback = Allowed, 0, nil
 		d.conclude()
 	}

@@ -43,7 +43,7 @@ func (d *Decision) mergeViews() {
 
 // keyedElsewhere reports whether another view than that of s has a key for its rule.
 func (d *Decision) keyedElsewhere(s *Status) bool {
-	return slices.ContainsFunc(d.Limits, func(t Status) bool {
+	return d.anyStatus(func(t *Status) bool {
 		return t.Rule == s.Rule && t.Request != s.Request && !attr.IsFallback(t.key)
 	})
 }

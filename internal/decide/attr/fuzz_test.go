@@ -48,6 +48,15 @@ func FuzzAddresses(f *testing.F) {
 	})
 }
 
+func TestAnIPv4KeyIsTheAddressAsNetipWritesIt(t *testing.T) {
+	for n := range 256 {
+		addr := netip.AddrFrom4([4]byte{byte(n), byte(n + 9), byte(n + 99), byte(255 - n)})
+		if got := string(AppendAddrKey([]byte("x|"), addr, 64)); got != "x|"+addr.String() {
+			t.Errorf("%v = %q", addr, got)
+		}
+	}
+}
+
 func FuzzNames(f *testing.F) {
 	for _, seed := range []string{"IP", "Header.x-api-key", "query.Page", "cookie.", "API.Example.com.:443", "[::1]:80"} {
 		f.Add(seed)

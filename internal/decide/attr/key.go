@@ -1,8 +1,10 @@
 package attr
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -62,11 +64,28 @@ func AppendValueKey(dst []byte, value string, addr netip.Addr, v6bits int) []byt
 }
 
 func appendAddr(dst []byte, addr netip.Addr, v6bits int) []byte {
-	if addr.Is6() && v6bits < 128 {
+	switch {
+	case addr.Is4():
+		for _, octet := range addr.As4() {
+			d := &dotted[octet]
+			dst = binary.LittleEndian.AppendUint32(dst, d.text)[:len(dst)+int(d.length)]
+		}
+		return dst[:len(dst)-1]
+	case addr.Is6() && v6bits < 128:
 		return netip.PrefixFrom(addr, v6bits).Masked().AppendTo(dst)
 	}
 	return addr.AppendTo(dst)
 }
+
+// dotted has each octet in decimal with a dot after it. Looking that up takes none of the branches
+// on its size that netip has, which a processor cannot predict.
+var dotted = func() (dotted [256]struct{ text, length uint32 }) {
+	for octet := range dotted {
+		text := strconv.Itoa(octet) + "."
+		dotted[octet].text, dotted[octet].length = binary.LittleEndian.Uint32([]byte(text+"  ")), uint32(len(text))
+	}
+	return dotted
+}()
 
 func appendPart(dst []byte, value string, inTuple bool) []byte {
 	if value != "" && value[0] == missing {

@@ -50,12 +50,26 @@ func ParseName(s string) Name {
 
 // builtIn returns the kind of ip, method, host or path in any letter case, and otherwise Custom.
 func builtIn(s string) Kind {
-	for kind, name := range kindNames[:Custom] {
-		if len(s) == len(name) && s[0]|0x20 == name[0] && strings.EqualFold(s, name) {
-			return Kind(kind)
-		}
+	if s == "" {
+		return Custom
 	}
-	return Custom
+	var kind Kind
+	switch s[0] | 0x20 {
+	case 'h':
+		kind = Host
+	case 'p':
+		kind = Path
+	case 'm':
+		kind = Method
+	case 'i':
+		kind = IP
+	default:
+		return Custom
+	}
+	if len(s) != len(kindNames[kind]) || !strings.EqualFold(s, kindNames[kind]) {
+		return Custom
+	}
+	return kind
 }
 
 func (n Name) String() string {

@@ -105,5 +105,12 @@ func unescape(s string) string {
 	return string(b)
 }
 
+func normalMethod(m string) string {
+	if m == "GET" || m == "POST" {
+		return m
+	}
+	return strings.ToUpper(m)
+}
+
 // NormalHost returns a host in lower case, without its port, brackets or final dot.
 func NormalHost(h string) string { return strings.ToLower(strings.TrimSuffix(bareHost(h), ".")) }

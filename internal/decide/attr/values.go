@@ -37,11 +37,24 @@ type Values struct {
 // Prepare moves what callers may give in more than one way to one place. Call it before Get.
 func (v *Values) Prepare() error {
 	v.resolved, v.scans, v.index, v.repeats = "", 0, nil, v.repeats[:0]
-	v.Addr, v.derived, v.err = normalAddr(v.Addr), v.derived[:0], nil
+	v.derived, v.err = v.derived[:0], nil
+	if v.Addr.Is6() {
+		v.Addr = normalAddr(v.Addr)
+	}
 	if len(v.worked) > 0 {
 		clear(v.worked)
 		v.worked = v.worked[:0]
 	}
+	for i := range v.Pairs {
+		if builtIn(v.Pairs[i].Name) != Custom {
+			return v.takeBuiltIns()
+		}
+	}
+	return nil
+}
+
+// takeBuiltIns sets the built-in attributes that the caller gave as pairs.
+func (v *Values) takeBuiltIns() error {
 	var given [Custom]int
 	for _, p := range v.Pairs {
 		kind := builtIn(p.Name)
@@ -53,7 +66,7 @@ func (v *Values) Prepare() error {
 		}
 		given[kind]++
 	}
-	for kind, times := range given {
+	for kind, times := range &given {
 		if name := (Name{Kind: Kind(kind)}); times > 1 {
 			v.set(name.Kind, v.Repeated(name, v.appendSupplied(nil, name)))
 		}
@@ -89,7 +102,7 @@ func (v *Values) Get(n Name) string {
 		}
 		return resolved
 	case Method:
-		return strings.ToUpper(v.Method)
+		return normalMethod(v.Method)
 	default: // it may have several values
 	}
 	for i := range v.repeats {

@@ -80,7 +80,7 @@ func (x *Index) add(id int, conditions []Condition, binding bool) {
 		b := n.branch(c.Attr, x.added)
 		n, b.binding = b.edge(c, x.added), b.binding || binding
 	}
-	n.ids = append(n.ids, id)
+	n.ids = include(n.ids, id)
 }
 
 // byAttr puts custom attributes last, since a source may have to work them out.
@@ -147,18 +147,24 @@ type Search struct {
 }
 
 // Find returns, in ascending order, the ids of the sets that hold for a request whose path is read
-// as path. The result is valid until s is used again.
+// as path. The result must not be changed, and is valid until s is used again.
 func (x *Index) Find(s *Search, v *attr.Values, path string) []int {
-	s.ids = append(s.ids[:0], x.root.ids...)
-	s.reached = s.reached[:0]
-	s.leave(&x.root, v, path)
-	for i := 0; i < len(s.reached); i++ { //nolint:intrange // the list grows as it is walked
-		s.ids = append(s.ids, s.reached[i].ids...)
-		s.leave(s.reached[i], v, path)
+	if x.root.branches == nil {
+		return x.root.ids
 	}
-	if len(s.reached) > 0 && len(s.ids) > 1 {
-		slices.Sort(s.ids)
-		s.ids = slices.Compact(s.ids)
+	return s.walk(&x.root, v, path)
+}
+
+func (s *Search) walk(root *node, v *attr.Values, path string) []int {
+	s.ids, s.reached = s.ids[:0], append(s.reached[:0], root)
+	for i := 0; i < len(s.reached); i++ { //nolint:intrange // the list grows as it is walked
+		n := s.reached[i]
+		for _, id := range n.ids {
+			s.ids = include(s.ids, id)
+		}
+		if n.branches != nil {
+			s.leave(n, v, path)
+		}
 	}
 	return s.ids
 }
@@ -205,4 +211,8 @@ func (s *Search) leave(n *node, v *attr.Values, path string) {
 }
 
 // reach queues nodes for a visit.
-func (s *Search) reach(nodes *[]*node) { s.reached = append(s.reached, *nodes...) }
+func (s *Search) reach(nodes *[]*node) {
+	for _, n := range *nodes { // there is seldom more than one, which is too few for a copy to pay
+		s.reached = append(s.reached, n)
+	}
+}

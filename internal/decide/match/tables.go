@@ -2,7 +2,6 @@ package match
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -41,6 +40,10 @@ func (t *texts[V]) entry(pattern string) *V {
 	return entry(&t.exact, pattern)
 }
 
+func (t *texts[V]) isEmpty() bool {
+	return t.first == nil && t.any == nil && t.prefixes == nil && t.suffixes == nil
+}
+
 // find calls found with the value of each pattern that text fits. Empty text fits none.
 func (t *texts[V]) find(text string, found func(*V)) {
 	if text == "" {
@@ -65,11 +68,19 @@ func (t *texts[V]) find(text string, found func(*V)) {
 	}
 }
 
-func include(lengths []int, n int) []int {
-	if slices.Contains(lengths, n) {
-		return lengths
+// include adds n to a set in ascending order. It is quickest if n belongs near the end.
+func include(set []int, n int) []int {
+	at := len(set)
+	for ; at > 0 && set[at-1] >= n; at-- {
+		if set[at-1] == n {
+			return set
+		}
 	}
-	return append(lengths, n)
+	set = append(set, n)
+	for i := len(set) - 1; i > at; i-- {
+		set[i], set[i-1] = set[i-1], n
+	}
+	return set
 }
 
 // paths is a trie of path patterns, one segment a level.
@@ -108,6 +119,9 @@ func (p *paths) find(s *Search, rest string) {
 	}
 	if rest == "" {
 		s.reach(&p.nodes)
+		return
+	}
+	if p.segments.isEmpty() {
 		return
 	}
 	end := 1
