@@ -33,6 +33,9 @@ func (log *Log) search(found func(logEntry) bool) int {
 
 // after returns the first entry later than t.
 func (log *Log) after(t int64) int {
+	if len(log.entries) == 0 || log.entries[0].at > t {
+		return 0
+	}
 	return log.search(func(e logEntry) bool { return e.at > t })
 }
 
@@ -70,10 +73,11 @@ func (log *Log) RestsAt(l *Limit) int64 {
 
 func (log *Log) turn(l *Limit, now, cost int64) int64 {
 	turn := max(now, log.newest())
-	if stays := log.search(func(e logEntry) bool { return log.total-e.before <= l.Count-cost }); stays > 0 {
-		return max(turn, log.entries[stays-1].at+l.per)
+	if log.from(0) <= l.Count-cost {
+		return turn
 	}
-	return turn
+	stays := log.search(func(e logEntry) bool { return log.total-e.before <= l.Count-cost })
+	return max(turn, log.entries[stays-1].at+l.per)
 }
 
 func (log *Log) charge(l *Limit, now, at, cost int64) Receipt {
@@ -85,10 +89,14 @@ func (log *Log) charge(l *Limit, now, at, cost int64) Receipt {
 	return Receipt{At: log.newest()}
 }
 
-// push moves the live entries to another array now and then, which frees the expired ones.
+// push moves the live entries to another array now and then, which frees the expired ones. That
+// array has room for as many again, so a long log is copied far less often than append would.
 func (log *Log) push(e logEntry) {
-	if n := len(log.entries); n == 0 || n == cap(log.entries) && n < len(log.few) {
+	switch n := len(log.entries); {
+	case n == 0 || n == cap(log.entries) && n < len(log.few):
 		log.entries = append(log.few[:0], log.entries...)
+	case n == cap(log.entries):
+		log.entries = append(make([]logEntry, 0, 2*n), log.entries...)
 	}
 	log.entries = append(log.entries, e)
 }

@@ -34,9 +34,11 @@ func (kt *KeyTable) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 				next, verdict = s.packing.Take(l, word, now, cost)
 			}
 			if next == algo.Spills {
-				return kt.takeUnpacked(l, hash, cost)
-			}
-			if next == word {
+				if !slot.swap(word, locked) {
+					break
+				}
+				verdict = (&heldKey{table: kt, hash: hash, shard: s, index: i, word: word}).take(l, now, cost)
+			} else if next == word {
 				slot.markRefused()
 			} else if slot.swap(word, next) {
 				kt.changed(hash)
@@ -69,17 +71,13 @@ func (kt *KeyTable) Take(l *algo.Limit, key string, cost int64) algo.Verdict {
 	}
 }
 
-// takeUnpacked is Take for a key whose next state may need an entry.
-func (kt *KeyTable) takeUnpacked(l *algo.Limit, hash uint64, cost int64) algo.Verdict {
-	k := kt.hold(hash)
-	defer heldKeys.Put(k)
-	now := kt.clock.now()
+// take is [KeyTable.Take] for a locked key whose next state may need an entry. It unlocks the key.
+func (k *heldKey) take(l *algo.Limit, now, cost int64) algo.Verdict {
 	k.open(now)
 	verdict := k.entry.Take(l, now, cost)
 	if verdict.Refused() {
 		k.shard.slot(k.index).markRefused()
 	}
 	k.unlock(now)
-	kt.sweepIfDue(now)
 	return verdict
 }
