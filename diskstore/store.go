@@ -167,6 +167,8 @@ func (backend) Nodes() int { return 1 }
 // Supports returns nil, since the store can keep any limit.
 func (backend) Supports(*algo.Limit) error { return nil }
 
+func (s backend) Dir() string { return s.file.dir }
+
 func (s backend) Load(name string) (value []byte, err error) {
 	err = s.file.view(func(t table) error {
 		value = append(value, t.get(key(valuePrefix, name))...)

@@ -27,6 +27,7 @@ const (
 	periodPrefix = 'p' // and a period that has totals: when it expires
 	noticePrefix = 'n' // and a notice: when it is due
 	writerPrefix = 'w' // and a writer of totals: when it is forgotten, then the number of its last batch
+	marksPrefix  = 'm' // and a page of marks: when it is forgotten, then a bit for each
 )
 
 func key(prefix byte, name string) []byte { return append([]byte{prefix}, name...) }

@@ -2,6 +2,7 @@ package diskstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -25,7 +26,7 @@ func totalsOf(p store.Period) []byte { return key(totalPrefix, p.String()+" ") }
 
 func totalKey(p store.Period, name string) []byte { return append(totalsOf(p), name...) }
 
-// Periods, writers and notices each have a time at the start of their value.
+// Periods, writers, pages of marks and notices each have a time at the start of their value.
 func stamp(t time.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint64(t.UnixMilli())) }
 
 func hasPassed(stamped []byte) bool {
@@ -48,18 +49,26 @@ func (s backend) AddUsage(_ context.Context, b *store.UsageBatch) (filed bool, e
 			return nil
 		}
 		now := time.Now()
-		changes := map[string][]byte{string(writer): append(stamp(now.Add(store.WritersKept)), sequence...)}
+		kept := slices.Clip(stamp(now.Add(store.WritersKept)))
+		changes := map[string][]byte{string(writer): append(kept, sequence...)}
+		totals := map[string]*store.Total{} // a batch may have several entries for one
 		for _, e := range b.Entries {
-			total, err := t.total(e.Period, e.Key)
-			if err != nil {
-				return err
-			} else if total == nil {
-				total = new(store.Total)
+			if e.Once != (store.Mark{}) && !t.setMark(e.Once, kept, changes) {
+				continue
 			}
+			name := string(totalKey(e.Period, e.Key))
+			if totals[name] == nil {
+				stored, err := t.total(e.Period, e.Key)
+				if err != nil {
+					return err
+				}
+				totals[name] = cmp.Or(stored, new(store.Total))
+			}
+			total := totals[name]
 			for _, n := range total.Add(e, now) {
 				changes[string(key(noticePrefix, n.String()))], filed = stamp(now), true
 			}
-			changes[string(totalKey(e.Period, e.Key))] = []byte(total.Value())
+			changes[name] = []byte(total.Value())
 			changes[string(key(periodPrefix, e.Period.String()))] = stamp(time.Unix(e.Expires, 0))
 		}
 		for _, name := range slices.Sorted(maps.Keys(changes)) { // bbolt inserts fastest in order
@@ -71,6 +80,25 @@ func (s backend) AddUsage(_ context.Context, b *store.UsageBatch) (filed bool, e
 	})
 	return filed, inDirectory(s.file.dir, err)
 }
+
+// setMark puts a mark's page among the changes, stamped with kept. It reports whether the mark is new.
+func (t table) setMark(m store.Mark, kept []byte, changes map[string][]byte) bool {
+	name, place := m.Bit()
+	id := key(marksPrefix, name)
+	page := changes[string(id)]
+	if page == nil {
+		page = make([]byte, len(kept)+store.MarksPerPage/8)
+		copy(page, t.get(id))
+		copy(page, kept)
+		changes[string(id)] = page
+	}
+	bits, bit := &page[len(kept)+place/8], byte(1)<<(place%8)
+	isNew := *bits&bit == 0
+	*bits |= bit
+	return isNew
+}
+
+func (backend) UsagePartition(string) int { return 0 }
 
 func (s backend) UsagePeriods(_ context.Context, rule string) (periods []store.Period, err error) {
 	err = s.file.view(func(t table) error {
@@ -189,6 +217,11 @@ func (s *Store) removeExpiredTotals() error {
 	if err != nil {
 		return err
 	}
+	marks, err := s.passed(marksPrefix, totalsRemoved)
+	if err != nil {
+		return err
+	}
+	expired = append(expired, marks...)
 	err = s.file.view(func(t table) error {
 		for _, period := range periods {
 			for name := range t.scan(key(totalPrefix, string(period[1:])+" ")...) {

@@ -14,6 +14,7 @@ import (
 	"github.com/tidegate/tidegate/internal/limit/algo"
 	"github.com/tidegate/tidegate/internal/limit/engine"
 	"github.com/tidegate/tidegate/internal/limit/store"
+	"github.com/tidegate/tidegate/internal/ops/usage"
 )
 
 // TicketLife is how long after [Policy.Reserve] its ticket can be settled.
@@ -88,6 +89,9 @@ func (p *Policy) Reserve(ctx context.Context, req *Request, d *Decision) (string
 		}
 	}
 	for _, b := range d.booked {
+		if _, isKept := p.store.(store.Usage); isKept {
+			b.entry.Once = p.ledger.NewMark(b.entry.Key)
+		}
 		t.Usage = append(t.Usage, b.entry)
 	}
 	if t.Costs != nil {
@@ -107,6 +111,7 @@ func (p *Policy) Settle(ctx context.Context, ticket string, actual ...Cost) (set
 //
 // A ticket is settled once, however often and wherever it is presented. Done reports whether this
 // call did it. What a node charged to its own share while the store failed, only that node can correct.
+// The usage that is kept for billing is corrected once in any case, even if the error is [ErrStoreFailed].
 // Work that was cancelled still has a cost, so Done outlives ctx.
 func (p *Policy) Done(ctx context.Context, text string, result Result) (settled bool, err error) {
 	ctx = context.WithoutCancel(ctx)
@@ -121,30 +126,47 @@ func (p *Policy) Done(ctx context.Context, text string, result Result) (settled 
 	if len(t.Costs) > 0 && needsCost && !slices.ContainsFunc(result.Costs, func(c Cost) bool { return slices.Contains(t.Costs, c.Name) }) {
 		return false, badRequest(fmt.Errorf("no cost given is one that was reserved; this ticket is for %.200q", t.Costs))
 	}
+	var corrected []*Status
+	p.correctTicketUsage(t, result, func() (claim usage.Claim) {
+		claim, corrected, err = p.claim(ctx, t, result)
+		settled = claim == usage.Won
+		return claim
+	})
+	if settled {
+		p.observeEnd(result, corrected)
+	}
+	return settled, err
+}
+
+// claim corrects a ticket's limits, unless it has been settled before.
+func (p *Policy) claim(ctx context.Context, t *ticket, result Result) (_ usage.Claim, corrected []*Status, err error) {
 	b := engine.NewBatch()
 	defer b.Release()
-	var open bool
+	var open, known bool
 	if own := t.Node == p.id; p.store == nil || t.isAllFallback() {
-		open = own && p.settled.add(t, p.now())
+		open, known = own && p.settled.add(t, p.now()), own
 	} else {
-		open = !p.settled.has(t) && (own || !p.settled.mayLackMarkers())
+		isRepeat := p.settled.has(t)
+		open = !isRepeat && (own || !p.settled.mayLackMarkers())
+		known = open || isRepeat
 		// If the marker is refused, nothing else takes effect. A repeat puts back one that the store has lost.
 		marker := b.Add(p.settled.markers, t.Node+"/"+strconv.FormatUint(t.Serial, 10), 1)
 		marker.Shard = cmp.Or(t.shard(), marker.Shard)
 	}
-	var corrected []*Status
 	if open {
 		corrected = p.addCorrections(b, t, result)
 	}
 	if err := b.Do(ctx); err != nil {
-		return false, err
+		return usage.Unknown, nil, err
 	}
-	if settled = open && b.Allowed(); settled {
+	switch err = storeFailed(b.StoreErr()); {
+	case open && b.Allowed():
 		p.settled.add(t, p.now())
-		p.correctTicketUsage(t, result)
-		p.observeEnd(result, corrected)
+		return usage.Won, corrected, err
+	case !known || open && err != nil:
+		return usage.Unknown, nil, err
 	}
-	return settled, storeFailed(b.StoreErr())
+	return usage.Lost, nil, err
 }
 
 // isAllFallback reports whether the ticket charged only its node's own share, because the store had failed.

@@ -177,14 +177,22 @@ func (p *Policy) correctUsage(b booking, result Result) {
 	}
 }
 
-// correctTicketUsage is correctUsage for a ticket that has just been settled.
-func (p *Policy) correctTicketUsage(t *ticket, result Result) {
+// correctTicketUsage is correctUsage for a ticket, around the claim that settles it.
+func (p *Policy) correctTicketUsage(t *ticket, result Result, claim func() usage.Claim) {
+	var corrections []store.UsageEntry
 	for _, e := range t.Usage {
 		if r := p.current.Load().byName[e.Rule]; r != nil && p.ledger != nil {
-			p.ledger.Start() // the rule may have stopped keeping usage before this node began
-			p.correctUsage(booking{r, e}, result)
+			if e.Amount = result.costUnder(r, e.Amount) - e.Amount; e.Amount != 0 {
+				corrections = append(corrections, e)
+			}
 		}
 	}
+	if corrections == nil {
+		claim()
+		return
+	}
+	p.ledger.Start() // the rule may have stopped keeping usage before this node began
+	p.ledger.Correct(corrections, claim)
 }
 
 // Used returns how much a status's key has used, overage included. It reports false if that is

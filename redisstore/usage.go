@@ -34,6 +34,9 @@ var errUsageEvicted = errors.New("part of the period's usage is gone; set maxmem
 // usagePartition leaves the secret out, so that a new one does not split a key's total in two.
 func usagePartition(key string) int { return pepper(nil).partitionOf(key) }
 
+// UsagePartition returns the same number for keys that one script can change.
+func (backend) UsagePartition(key string) int { return usagePartition(key) }
+
 func (k keyspace) totals(partition int, p store.Period) string {
 	return k.tagged(partition, "usage:"+p.String())
 }
@@ -70,6 +73,7 @@ func (s backend) AddUsage(ctx context.Context, b *store.UsageBatch) (filed bool,
 func (s *Store) usageRequest(b *store.UsageBatch, partition int, byPeriod map[store.Period][]*store.UsageEntry) *request {
 	keys := []any{s.keyspace.tagged(partition, "usage-writer:"+b.Writer), s.keyspace.notices(partition)}
 	args := []any{b.Sequence, store.WritersKept.Milliseconds()}
+	var pages []any // of marks, which are the last keys
 	for p, entries := range byPeriod {
 		keys = append(keys, s.keyspace.totals(partition, p), s.keyspace.usageKeys(partition, p), s.keyspace.periods(partition, p.Rule))
 		args = append(args, p.String(), entries[0].Expires*1000, len(entries))
@@ -78,10 +82,26 @@ func (s *Store) usageRequest(b *store.UsageBatch, partition int, byPeriod map[st
 			for _, share := range e.Shares {
 				shares = append(strconv.AppendInt(shares, share, 10), ' ')
 			}
-			args = append(args, e.Key, e.Amount, e.Credit, e.Starts, e.Terms.String(), string(shares))
+			pageKey, bit := s.markOf(e, partition, &pages)
+			args = append(args, pageKey, bit, e.Key, e.Amount, e.Credit, e.Starts, e.Terms.String(), string(shares))
 		}
 	}
-	return usageScript.with(keys, args...)
+	slices.Reverse(pages)
+	return usageScript.with(append(keys, pages...), args...)
+}
+
+// markOf returns which of pages has an entry's mark, from 1, and where. It adds the page if need be.
+// For an entry with no mark it returns zeros.
+func (s *Store) markOf(e *store.UsageEntry, partition int, pages *[]any) (page, bit int) {
+	if e.Once == (store.Mark{}) {
+		return 0, 0
+	}
+	name, bit := e.Once.Bit()
+	var key any = s.keyspace.tagged(partition, "usage-marks:"+name)
+	if !slices.Contains(*pages, key) {
+		*pages = append(*pages, key)
+	}
+	return slices.Index(*pages, key) + 1, bit
 }
 
 func (s *script) with(keys []any, args ...any) *request {

@@ -3,8 +3,9 @@
 --
 -- KEYS are the writer's last sequence number, the notices by when they are due, and then three
 -- for each period: its totals, its keys in the order that they came, and its rule's periods.
+-- Pages of marks come last, and an entry names its own by counting from the end.
 -- ARGV is the sequence number and how long to keep it, and then for each period its name, its
--- expiry and how many entries follow, of six arguments each. Those times are in milliseconds.
+-- expiry and how many entries follow, of eight arguments each. Those times are in milliseconds.
 
 local writer, notices = KEYS[1], KEYS[2]
 local MAX_TOTAL = 2 ^ 53 - 1
@@ -41,14 +42,26 @@ local function add(period, totals, keys, key, amount, credit, starts, terms, sha
   redis.call('HSET', totals, key, value())
 end
 
-local at = 3
-for k = 3, #KEYS, 3 do
+-- Sets a mark's bit, and says whether it was clear. SETBIT would need more rights than docs/redis.md asks for.
+local function is_first(page, place)
+  if page == '0' then return true end
+  page = KEYS[#KEYS + 1 - page]
+  local offset, value = math.floor(place / 8), 2 ^ (place % 8)
+  local byte = string.byte(redis.call('GETRANGE', page, offset, offset)) or 0
+  if byte % (2 * value) >= value then return false end
+  redis.call('SETRANGE', page, offset, string.char(byte + value))
+  redis.call('PEXPIREAT', page, string.format('%d', now + ARGV[2]))
+  return true
+end
+
+local at, k = 3, 3
+while ARGV[at] do
   local totals, keys, periods = unpack(KEYS, k, k + 2)
   local period, expires, entries = unpack(ARGV, at, at + 2)
-  at = at + 3
+  at, k = at + 3, k + 3
   for _ = 1, tonumber(entries) do
-    add(period, totals, keys, unpack(ARGV, at, at + 5))
-    at = at + 6
+    if is_first(ARGV[at], ARGV[at + 1]) then add(period, totals, keys, unpack(ARGV, at + 2, at + 7)) end
+    at = at + 8
   end
   redis.call('PEXPIREAT', totals, expires)
   redis.call('PEXPIREAT', keys, expires)

@@ -11,6 +11,8 @@ type State interface {
 	Load(name string) ([]byte, error)
 	// Save returns once value is on disk. An empty value removes the name.
 	Save(name string, value []byte) error
+	// Dir returns the state's directory, which no other process uses. Journals of usage are kept there.
+	Dir() string
 }
 
 // StateOf returns s if it is a [State], or else the State that s was given, or nil.

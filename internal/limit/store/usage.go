@@ -15,6 +15,8 @@ type Usage interface {
 	// step. A batch takes effect once however often it is sent, so after an error it must be sent
 	// again, ahead of its writer's later ones. AddUsage reports whether it filed a notice.
 	AddUsage(ctx context.Context, b *UsageBatch) (filed bool, err error)
+	// UsagePartition returns the same number for keys whose totals are kept together.
+	UsagePartition(key string) int
 	// UsagePeriods returns the periods that are kept for a rule, in any order.
 	UsagePeriods(ctx context.Context, rule string) ([]Period, error)
 	// ReadUsage returns the total of each key, with nil for one that has none.
@@ -35,7 +37,7 @@ type Usage interface {
 const (
 	// MaxTotal is where a total stops growing. Lua's doubles are exact up to here.
 	MaxTotal = 1<<53 - 1
-	// WritersKept is how long a store remembers which batch a writer sent last.
+	// WritersKept is how long a store remembers which batch a writer sent last, and the marks that it has met.
 	WritersKept = 35 * 24 * time.Hour
 	// NoLimit is the limit of a total that has none.
 	NoLimit = -1
@@ -85,6 +87,22 @@ type UsageEntry struct {
 	Shares []int64 `json:",omitzero"`
 	// Expires is when the period is forgotten, in Unix seconds.
 	Expires int64
+	// Once is set for a correction that several nodes may send. Only the first entry with a mark counts.
+	Once Mark `json:",omitzero"`
+}
+
+// Mark names a correction. A store keeps one bit for it, so a series should have few gaps, and stay in one partition.
+type Mark struct {
+	Series string
+	Serial uint64
+}
+
+// MarksPerPage is how many marks' bits are stored together.
+const MarksPerPage = 1 << 14
+
+// Bit returns the name of the mark's page, and its place there.
+func (m Mark) Bit() (page string, place int) {
+	return m.Series + "/" + strconv.FormatUint(m.Serial/MarksPerPage, 10), int(m.Serial % MarksPerPage)
 }
 
 // UsageBatch is the entries that one process sends together. It numbers its batches from 1.

@@ -1,22 +1,23 @@
 // Package usage keeps what each key has used, for billing, and delivers the notices that a total
 // has reached a share of its limit.
 //
-// A request only adds to a tally in memory. Behind it, the [Ledger] moves the tally to the store in
-// numbered batches, each of which the store adds once however often it is sent.
+// A request only adds to a tally in memory, and to its journal in the state directory. Behind it, the
+// [Ledger] moves the tally to the store in numbered batches, each of which the store adds once however
+// often it is sent. A journal is removed when the store has its batches, and sent at the next start if not.
 package usage
 
 import (
 	"context"
 	"crypto/rand"
-	"hash/maphash"
+	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/limit/sleep"
 	"github.com/tidegate/tidegate/internal/limit/store"
+	"github.com/tidegate/tidegate/internal/warn"
 )
 
 const (
@@ -28,57 +29,59 @@ const (
 	closingTime = 10 * time.Second
 )
 
+// openWriters has the writer of each open ledger. Several policies can share a state directory, and none
+// may take another's journal for one that was left behind.
+var openWriters sync.Map
+
 // Ledger is one node's way to the usage in a store. It is safe for concurrent use.
 type Ledger struct {
 	store   store.Usage
 	log     *slog.Logger
 	tally   tally
+	series  sync.Map      // of marks, by partition
 	dropped atomic.Int64  // changes that found no room since that was last logged
 	added   chan struct{} // has a value if there may be something to flush
 	courier courier
 
-	turn     chan struct{} // held through a flush, and guards what follows
-	writer   string
-	sequence int64
-	queue    []*store.UsageBatch // the first may have been added already
-	backlog  backlog
-	failing  bool
+	turn    chan struct{} // held through a flush, and guards what follows
+	queue   []*sealed
+	failing bool
+
+	unsynced, unremoved, full warn.Throttle
 
 	start   sync.Once
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// Open returns a ledger on s. While s fails, what it has yet to be told is kept in state, unless
-// that is nil. The ledger runs in the background from [Ledger.Start], or at once if the last run left some.
+// Open returns a ledger on s. What s has yet to confirm is journaled in state, unless that is nil.
+// The ledger runs in the background from [Ledger.Start], or at once if the last run left some.
 func Open(s store.Usage, state store.State, log *slog.Logger) (*Ledger, error) {
-	l := &Ledger{store: s, log: log, added: make(chan struct{}, 1), turn: make(chan struct{}, 1), writer: rand.Text(), backlog: backlog{state: state}}
-	l.tally.seed = maphash.MakeSeed()
+	l := &Ledger{store: s, log: log, tally: tally{writer: rand.Text(), log: log}, added: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 	l.courier.store, l.courier.log, l.courier.due = s, log, make(chan struct{}, 1)
 	if s, ok := s.(store.Store); ok {
 		l.courier.shared = store.IsShared(s)
 	}
-	left, err := l.backlog.load()
+	if state == nil {
+		return l, nil
+	}
+	l.tally.dir = state.Dir()
+	saved, err := loadSaved(state)
+	if err == nil {
+		l.queue, err = loadJournals(l.tally.dir)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the usage that the store has yet to be told of: %w", err)
 	}
-	l.queue = left.Batches
-	for entries := range slices.Chunk(left.Tally, batchEntries) {
-		l.enqueue(pointersTo(entries))
+	if saved != nil {
+		l.queue = append(l.queue, saved)
 	}
+	openWriters.Store(l.tally.writer, nil)
 	if len(l.queue) > 0 {
 		signal(l.added)
 		l.Start()
 	}
 	return l, nil
-}
-
-func pointersTo[T any](values []T) []*T {
-	pointers := make([]*T, len(values))
-	for i := range values {
-		pointers[i] = &values[i]
-	}
-	return pointers
 }
 
 // Start has the ledger flush and deliver in the background, unless it has been started or closed.
@@ -146,41 +149,42 @@ func (l *Ledger) Flush(ctx context.Context) error {
 	}
 }
 
-// flush makes new batches only once the old ones are in. So through an outage a key's changes go
-// on adding up in one entry of the tally.
+// flush seals the tally only once the older batches are in. So through an outage a key's changes go
+// on adding up in one entry.
 func (l *Ledger) flush(ctx context.Context) error {
 	if err := l.send(ctx); err != nil {
 		return err
 	}
-	for entries := range slices.Chunk(l.tally.take(), batchEntries) {
-		l.enqueue(entries)
-	}
+	l.seal()
 	return l.send(ctx)
 }
 
-func (l *Ledger) enqueue(entries []*store.UsageEntry) {
-	l.sequence++
-	l.queue, l.backlog.outdated = append(l.queue, &store.UsageBatch{Writer: l.writer, Sequence: l.sequence, Entries: entries}), true
+func (l *Ledger) seal() {
+	if s := l.tally.seal(); s != nil {
+		l.queue = append(l.queue, s)
+	}
 }
 
 func (l *Ledger) send(ctx context.Context) error {
-	if err := l.backlog.beforeSending(l.queue); err != nil {
-		return err
-	}
-	for len(l.queue) > 0 {
-		filed, err := l.store.AddUsage(ctx, l.queue[0])
-		if filed {
-			signal(l.courier.due)
+	for ; len(l.queue) > 0; l.queue[0], l.queue = nil, l.queue[1:] {
+		s := l.queue[0]
+		for ; len(s.batches) > 0; s.batches[0], s.batches = nil, s.batches[1:] {
+			filed, err := l.store.AddUsage(ctx, s.batches[0])
+			if filed {
+				signal(l.courier.due)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
+		if err := s.discard(); err != nil { // the next run sends it again, to no effect
+			l.unremoved.Warn(l.log, "usage that the store has cannot be removed from the state directory", "error", err)
 		}
-		l.queue[0], l.queue = nil, l.queue[1:]
 	}
 	return nil
 }
 
-// report brings the backlog up to date after a flush, and logs what has changed.
+// report logs what a flush has changed. While the store fails, the journals are the only copy, so it syncs them.
 func (l *Ledger) report(err error) {
 	switch {
 	case err != nil && !l.failing:
@@ -188,22 +192,20 @@ func (l *Ledger) report(err error) {
 	case err == nil && l.failing:
 		l.log.Info("usage is stored again, and has caught up")
 	}
-	if l.failing = err != nil; !l.failing {
-		err = l.backlog.clear()
-	} else if err = nil; l.backlog.isDue() {
-		err = l.backlog.save(l.queue, l.tally.snapshot())
+	if l.failing = err != nil; l.failing {
+		if err := l.tally.sync(l.queue); err != nil {
+			l.unsynced.Warn(l.log, "the usage that is waiting for the store cannot be saved", "error", err)
+		}
 	}
-	if err != nil {
-		l.backlog.failed.Warn(l.log, "the usage that is waiting for the store cannot be saved", "error", err)
-	}
-	if l.dropped.Load() > 0 && l.backlog.full.Due() {
+	if l.dropped.Load() > 0 && l.full.Due() {
 		l.log.Error("usage was lost, because too many keys are waiting for the store", "charges", l.dropped.Swap(0), "most_keys", maxTallied)
 	}
 }
 
-// Close stops the ledger. What the store cannot take now is saved for the next run, and it is an
-// error if that fails too.
+// Close stops the ledger. What the store cannot take now stays in the journals for the next run, and it
+// is an error if that fails too.
 func (l *Ledger) Close() error {
+	defer openWriters.Delete(l.tally.writer)
 	if l.start.Do(func() {}); l.stop == nil {
 		return nil
 	}
@@ -214,7 +216,25 @@ func (l *Ledger) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closingTime)
 	defer cancel()
 	if err := l.flush(ctx); err != nil {
-		return l.backlog.leave(l.queue, l.tally.snapshot(), err)
+		return l.leave(err)
 	}
-	return l.backlog.clear()
+	return nil
+}
+
+// leave keeps the usage for the next run, after the store has failed for the last time with cause.
+func (l *Ledger) leave(cause error) error {
+	if l.seal(); l.tally.dir != "" {
+		cause = l.tally.sync(l.queue)
+	}
+	changes := 0
+	for _, s := range l.queue {
+		s.journal.close()
+		for _, b := range s.batches {
+			changes += len(b.Entries)
+		}
+	}
+	if l.queue = nil; cause == nil {
+		return nil
+	}
+	return fmt.Errorf("up to %d changes to keys' usage are lost, since neither the store nor a state directory took them: %w", changes, cause)
 }

@@ -16,7 +16,7 @@ import (
 const noticesClaimed = 64
 
 // inMemory is the [store.Usage] of a policy that has no store. Its one writer never sends a batch
-// twice, since none fails.
+// twice, since none fails. Nor is a settlement ever in doubt, so it has no need of marks.
 type inMemory struct {
 	maxKeys int
 	log     *slog.Logger
@@ -52,6 +52,8 @@ func (m *inMemory) AddUsage(_ context.Context, b *store.UsageBatch) (filed bool,
 	m.removeExpired()
 	return filed, nil
 }
+
+func (*inMemory) UsagePartition(string) int { return 0 }
 
 // totalFor returns nil if there is no room.
 func (m *inMemory) totalFor(e *store.UsageEntry) *store.Total {

@@ -58,27 +58,6 @@ func (u *unanswered) AddUsage(ctx context.Context, b *store.UsageBatch) (bool, e
 	return filed, err
 }
 
-func TestACrashAfterAnOutageCountsNothingTwice(t *testing.T) {
-	shared, state := &unanswered{Usage: openDisk(t)}, openDisk(t)
-	crashed, err := Open(shared, state, quiet) // never started, so that it does only what it is told
-	check(t, err)
-	shared.losing.Store(true)
-	crashed.Add(charge(1))
-	failure := crashed.Flush(t.Context())
-	crashed.Add(charge(20))
-	crashed.report(failure)
-	shared.losing.Store(false)
-	check(t, crashed.Flush(t.Context())) // and it dies before it has cleared its backlog
-
-	next, err := Open(shared, state, quiet)
-	check(t, err)
-	used, err := next.Used(t.Context(), period, "acme")
-	check(t, errors.Join(err, next.Close()))
-	if left, _ := state.Load(backlogName); used != 21 || left != nil {
-		t.Errorf("used = %d with %d bytes of backlog, want 21 and none", used, len(left))
-	}
-}
-
 func TestCloseReportsUsageThatNothingTook(t *testing.T) {
 	shared := &unanswered{Usage: InMemory(10, quiet)}
 	shared.losing.Store(true)

@@ -12,7 +12,7 @@ import (
 )
 
 // Usage holds an empty store's totals and notices to [store.Total.Add]. If resends is set, batches
-// are sent again, as after a lost reply.
+// are sent again, as after a lost reply, and so are corrections with marks.
 func Usage(t *testing.T, s store.Usage, resends bool) {
 	check := func(err error) {
 		t.Helper()
@@ -27,6 +27,7 @@ func Usage(t *testing.T, s store.Usage, resends bool) {
 		totals[p] = map[string]store.Total{}
 	}
 	var sent []*store.UsageBatch
+	marked := map[store.Mark]bool{}
 	const filling = 17 // batches of new keys, enough for two pages in a partition of Redis
 	for sequence := range int64(filling + 12) {
 		b := &store.UsageBatch{Writer: fmt.Sprint("node", sequence%2), Sequence: sequence + 1}
@@ -42,6 +43,15 @@ func Usage(t *testing.T, s store.Usage, resends bool) {
 			if sequence >= filling {
 				e.Period, e.Shares, e.Credit = pick(r, periods...), []int64{50, 100}, pick[int64](r, 0, 0, 0, 30)
 				e.Amount = pick(r, e.Amount, e.Amount, e.Amount, store.MaxTotal/2+7)
+			}
+			if resends && sequence >= filling && key%2 == 0 {
+				e.Key = "é |2" // so that a batch has several entries for one total
+				e.Once = store.Mark{Series: pick(r, "a.1", "b.1"), Serial: r.Uint64N(20) + pick[uint64](r, 0, store.MarksPerPage-10)}
+				if marked[e.Once] {
+					b.Entries = append(b.Entries, e)
+					continue
+				}
+				marked[e.Once] = true
 			}
 			total := totals[e.Period][e.Key]
 			for _, n := range total.Add(e, now) {
