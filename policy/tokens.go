@@ -8,6 +8,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/derive"
 	"github.com/tidegate/tidegate/internal/decide/rules"
 	"github.com/tidegate/tidegate/internal/decide/token"
+	"github.com/tidegate/tidegate/internal/limit/store"
 )
 
 // WithoutKeyFetch keeps a policy off the network, as [WithClock] also does: where the file's jwt
@@ -24,7 +25,7 @@ func (p *Policy) tokensFor(file *rules.File) derive.Tokens {
 	case p.provider != nil && p.provider.Location == j.Provider:
 		t.Keys = p.provider
 	default:
-		t.Keys = token.NewProvider(j.Provider, http.DefaultTransport, p.log)
+		t.Keys = token.NewProvider(j.Provider, http.DefaultTransport, store.StateOf(p.store), p.log)
 	}
 	return t
 }

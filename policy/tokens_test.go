@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tidegate/tidegate/diskstore"
 	"github.com/tidegate/tidegate/internal/testkit/e2e"
 	"github.com/tidegate/tidegate/internal/testkit/tokentest"
 	"github.com/tidegate/tidegate/policy"
@@ -94,6 +96,36 @@ func TestFetchedKeysOutlastAReload(t *testing.T) {
 	provider.Close()
 	must(t, p.Reload("rules.yaml", []byte(rules)))
 	equal(t, "after a reload in an outage", told(t, p, request), "allowed acme:100")
+}
+
+func TestFetchedKeysOutlastARestart(t *testing.T) {
+	old, key := tokentest.NewKey("old"), tokentest.NewKey("new")
+	var published atomic.Pointer[string]
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, *published.Load())
+	}))
+	defer provider.Close()
+	dir := t.TempDir()
+	run := func(url string, use func(knows func(tokentest.Key) bool)) {
+		state, err := diskstore.Open(dir)
+		must(t, err)
+		p := mustParse(t, tokenRules(url), policy.WithStore(state))
+		use(func(k tokentest.Key) bool {
+			return strings.Contains(told(t, p, bearing(k.Sign(claimsOf("acme", "pro")))), "acme:1000")
+		})
+		must(t, errors.Join(p.Close(), state.Close()))
+	}
+	for _, k := range []tokentest.Key{old, key} {
+		published.Store(new(tokentest.JWKS(k)))
+		run(provider.URL, func(knows func(tokentest.Key) bool) {
+			e2e.Eventually(t, "the keys arrive", func() bool { return knows(k) })
+		})
+	}
+	published.Store(new("down"))
+	run(provider.URL, func(knows func(tokentest.Key) bool) {
+		equal(t, "the last key, and one that was withdrawn", [2]bool{knows(key), knows(old)}, [2]bool{true, false})
+	})
+	run(provider.URL+"/other", func(knows func(tokentest.Key) bool) { equal(t, "another provider's key", knows(key), false) })
 }
 
 func TestATokenMustBePinned(t *testing.T) {

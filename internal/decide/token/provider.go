@@ -1,7 +1,9 @@
 package token
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/limit/store"
 	"github.com/tidegate/tidegate/internal/warn"
 )
 
@@ -34,6 +37,8 @@ type Location struct{ URL, Issuer string }
 type Provider struct {
 	Location
 	client  *http.Client
+	state   store.State // nil if the keys do not outlast the process
+	saved   []byte      // the document that is there
 	log     *slog.Logger
 	warning warn.Throttle
 	current atomic.Pointer[KeySet]
@@ -42,10 +47,11 @@ type Provider struct {
 	cancel  context.CancelFunc // nil until it starts
 }
 
-// NewProvider returns a provider that has no keys until it is started.
-func NewProvider(at Location, transport http.RoundTripper, log *slog.Logger) *Provider {
+// NewProvider returns a provider that has no keys until it is started. It keeps a copy of them in
+// state, unless that is nil, for a start while the identity provider is down.
+func NewProvider(at Location, transport http.RoundTripper, state store.State, log *slog.Logger) *Provider {
 	return &Provider{
-		Location: at, log: log, missed: make(chan struct{}, 1),
+		Location: at, state: state, log: log, missed: make(chan struct{}, 1),
 		client: &http.Client{Transport: transport, Timeout: fetchTimeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			if len(via) > 5 {
 				return errors.New("too many redirects")
@@ -78,6 +84,9 @@ func (p *Provider) Missed() {
 func (p *Provider) Start() {
 	if p.cancel != nil {
 		return
+	}
+	if err := p.restore(); err != nil {
+		p.log.Warn("cannot read the saved keys for tokens", "error", err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	p.cancel = cancel
@@ -136,7 +145,36 @@ func (p *Provider) refresh(ctx context.Context) (err error) {
 	if old := p.Current(); old == nil || !slices.Equal(old.text, set.text) { // a new set has every token verified again
 		p.current.Store(set)
 	}
+	p.save(data)
 	return nil
+}
+
+// savedAs differs for each location, so that one provider's keys never pass for another's.
+func (at Location) savedAs() string {
+	return fmt.Sprintf("jwks/%x", sha256.Sum256([]byte(at.URL+"\x00"+at.Issuer)))
+}
+
+func (p *Provider) restore() (err error) {
+	if p.state == nil {
+		return nil
+	}
+	if p.saved, err = p.state.Load(p.savedAs()); p.saved == nil {
+		return err
+	}
+	set, err := parseJWKS(p.saved, false)
+	p.current.Store(set)
+	return err
+}
+
+func (p *Provider) save(document []byte) {
+	if p.state == nil || bytes.Equal(document, p.saved) {
+		return
+	}
+	if err := p.state.Save(p.savedAs(), document); err != nil {
+		p.warning.Warn(p.log, "cannot save the keys for tokens", "error", err)
+		return
+	}
+	p.saved = document
 }
 
 // discover follows OpenID Connect Discovery 1.0, section 4.

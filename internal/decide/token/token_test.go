@@ -211,7 +211,7 @@ func (p *identityProvider) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func follow(t *testing.T, idp *identityProvider) *Verifier {
-	p := NewProvider(Location{Issuer: tokentest.Issuer}, idp, quiet)
+	p := NewProvider(Location{Issuer: tokentest.Issuer}, idp, nil, quiet)
 	p.Start()
 	t.Cleanup(p.Stop)
 	return NewVerifier(pins, nil, p, new(Budget), quiet)
