@@ -90,18 +90,6 @@ func TestANewDateEarnsNoQuota(t *testing.T) {
 	})
 }
 
-func TestTheNextMonthFollowsTheNewDate(t *testing.T) {
-	g, now := simulate(t, renewing)
-	*now = midnight(t, "2028-01-10")
-	g.passes(3, 3, with("tenant=acme"))
-	acme := with("tenant=acme", "since=2027-07-20")
-	*now = midnight(t, "2028-01-21")
-	g.passes(0, 1, acme)
-	*now = midnight(t, "2028-02-01")
-	g.passes(3, 4, acme)
-	equal(t, "the time to retry at", now.Add(g.decide(acme).RetryAfter).UTC(), midnight(t, "2028-02-20"))
-}
-
 func TestACustomerHasOneMonthHoweverItIsKnown(t *testing.T) {
 	now := midnight(t, "2028-01-10")
 	p, err := policy.Load(inFolder(t, "rules.yaml", `
@@ -122,7 +110,7 @@ rules: [{name: m, key: tenant, limit: 3/month, renews: customers.since}]`,
 
 func TestTheRowsOfAKeyWhoseDateChangesDoNotOverlap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := load(t, renewing)
+		g := load(t, oneADay)
 		send := func(day, since string) {
 			time.Sleep(time.Until(midnight(t, day).Add(time.Hour)))
 			g.passes(1, 1, with("tenant=acme", "since="+since))
@@ -132,9 +120,9 @@ func TestTheRowsOfAKeyWhoseDateChangesDoNotOverlap(t *testing.T) {
 		g.passes(1, 1, with("tenant=bolt", "since=1999-07-20"))
 		send("2000-02-21", "")
 		send("2000-03-02", "")
-		g.hasUsage("monthly", "acme Feb1-Feb20 1/3+0", "acme Feb20-Mar1 1/3+0", "acme Jan1-Feb1 1/3+0", "acme Mar1-Apr1 1/3+0", "bolt Jan20-Feb20 1/3+0")
+		g.hasUsage("monthly", "acme Feb1-Feb20 1/19+0", "acme Feb20-Mar1 1/10+0", "acme Jan1-Feb1 1/31+0", "acme Mar1-Apr1 1/31+0", "bolt Jan20-Feb20 1/31+0")
 		alone := g.rows(policy.UsageQuery{Rule: "monthly", Key: "acme", After: midnight(t, "2000-02-01"), Until: midnight(t, "2000-02-20")})
-		equal(t, "one row by itself", fmt.Sprint(alone), "[acme Feb1-Feb20 1/3+0]")
+		equal(t, "one row by itself", fmt.Sprint(alone), "[acme Feb1-Feb20 1/19+0]")
 	})
 }
 

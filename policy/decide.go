@@ -87,6 +87,9 @@ var epoch = time.Now()
 // before lets the request by. Rate limits come before guards so that a client far over its quota
 // never takes a place in a queue.
 func (d *Decision) enforce(ctx context.Context, w waiting) error {
+	if d.set.hasMonths {
+		d.enterMonths(ctx)
+	}
 	banned, err := d.resolve()
 	if err != nil {
 		return err
@@ -114,6 +117,9 @@ func (d *Decision) admit(ctx context.Context, w waiting, banned bool) error {
 		if err := d.chargeRefitted(ctx, w); err != nil {
 			return err
 		}
+	}
+	if d.set.hasMonths {
+		d.confirmMonths(ctx)
 	}
 	if d.picked {
 		d.concludePicks(ctx)

@@ -94,6 +94,7 @@ type Decision struct {
 	estimated    bool // every charge needs its receipt
 	refit        func([]Status) []Cost
 	ticketed     bool
+	lacksDates   bool // it is for a key alone, without a request
 	picked       bool
 	alternatives int // among the picks
 	caller       caller
@@ -143,6 +144,8 @@ type Status struct {
 	alternative bool
 	rehearsed   bool
 	renewsOn    uint8  // the day on which its months begin, or 0
+	prorated    bool   // its limit is that of a short month
+	month       month  // zero unless the rule keeps months
 	allowance   int64  // how much overage the meter admits
 	brought     *quota // by a pick, in place of the rule's
 	key, shard  string // they point into Decision.keys
@@ -156,7 +159,7 @@ type Status struct {
 func (s *Status) Refused() bool { return s.Reason != 0 }
 
 // IsShut reports whether the rule refused with a limit of 0, which no wait would mend.
-func (s *Status) IsShut() bool { return s.Limit == 0 && s.Window > 0 && s.Refused() }
+func (s *Status) IsShut() bool { return s.Limit == 0 && s.Window > 0 && s.Refused() && !s.prorated }
 
 // IsRefund reports whether Cost was given back, and not charged.
 func (s *Status) IsRefund() bool { return s.mode == Refund }

@@ -42,6 +42,7 @@ func (p *Policy) Explain(ctx context.Context, req *Request) (Explanation, error)
 	if d.Outcome == Denied {
 		d.Limits = nil
 	}
+	d.enterMonths(ctx)
 	// Unlike a decision, this goes on after a ban, to show every rule.
 	if _, err := d.resolve(); err != nil {
 		return Explanation{}, err
@@ -49,6 +50,7 @@ func (p *Policy) Explain(ctx context.Context, req *Request) (Explanation, error)
 	if err := d.charge(ctx, book, false); err != nil {
 		return Explanation{}, err
 	}
+	d.confirmMonths(ctx)
 	d.conclude()
 	met := slices.Clone(d.Limits)
 	d.hideIdentity() // for its outcome only

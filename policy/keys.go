@@ -63,7 +63,7 @@ type KeyState struct {
 
 // Inspect shows a key, written as [Status.Key] gives it. It charges nothing and takes no slot.
 func (p *Policy) Inspect(ctx context.Context, rule, key string) (KeyState, error) {
-	d := new(Decision)
+	d := &Decision{lacksDates: true}
 	d.reset(p)
 	s, err := d.set.locate(rule, key)
 	if err != nil {

@@ -19,14 +19,15 @@ import (
 // one shape share their counts, and long ones of different shapes are charged together, so a tenant
 // that changes plan keeps what it has used.
 type quota struct {
-	rule     *Rule
-	meter    *engine.Meter   // nil if unlimited
-	formers  []engine.Former // what the meter follows
-	plan     string
-	patience time.Duration                  // how far ahead a turn may be booked
-	scaled   []atomic.Pointer[engine.Meter] // by step, each made when first needed
-	anchored []atomic.Pointer[quota]        // by the day on which its months begin, each made when first met
-	overage  int64                          // how much the meter admits past the limit as stated
+	rule      *Rule
+	meter     *engine.Meter   // nil if unlimited
+	formers   []engine.Former // what the meter follows
+	plan      string
+	patience  time.Duration                  // how far ahead a turn may be booked
+	scaled    []atomic.Pointer[engine.Meter] // by step, each made when first needed
+	anchored  []atomic.Pointer[quota]        // by the day on which its months begin, each made when first met
+	shortened *sync.Map                      // for short months, by their part and whole in days
+	overage   int64                          // how much the meter admits past the limit as stated
 }
 
 type quotas struct {
@@ -132,8 +133,8 @@ func (r *Rule) quotaFor(limit *algo.Limit, plan string, c customLimit) (*quota, 
 
 func (r *Rule) newQuota(meter *engine.Meter, stated int64, plan string, formers []engine.Former) (*quota, error) {
 	q := &quota{rule: r, meter: meter, formers: formers, plan: plan, patience: r.MaxWait, overage: meter.Limit.Count - stated}
-	if r.spec.Renews != nil {
-		q.anchored = make([]atomic.Pointer[quota], 32)
+	if r.months != nil {
+		q.anchored, q.shortened = make([]atomic.Pointer[quota], 32), new(sync.Map)
 	}
 	if r.spec.WarmUp != 0 || r.spec.AdaptiveRate != nil {
 		q.scaled = make([]atomic.Pointer[engine.Meter], steps)
@@ -235,12 +236,16 @@ func (p *Policy) resolve(s *Status) error {
 	if s.renewsOn != 0 {
 		q = q.renewingOn(s.renewsOn)
 	}
+	whole := q.meter
+	if s.month.isShort() {
+		q = s.prorate(q)
+	}
 	if s.meter, s.allowance = q.meter, q.overage; r.scale != nil {
 		s.meter = q.scaledMeter(s.mode, s.Cost)
 	}
 	s.patience, s.Limit, s.Window = q.patience, s.meter.Limit.Count-q.overage, s.meter.Limit.Per
-	if s.Cost > q.meter.Limit.Capacity && r.Cost == 0 && !s.Shadow && !r.Mounted && (s.mode == Charge || s.mode == Peek) {
-		if err := q.meter.CheckFit(s.Cost); err != nil {
+	if s.Cost > whole.Limit.Capacity && r.Cost == 0 && !s.Shadow && !r.Mounted && (s.mode == Charge || s.mode == Peek) {
+		if err := whole.CheckFit(s.Cost); err != nil {
 			return badRequest(fmt.Errorf("rule %q: %w", r.Name, err))
 		}
 	}

@@ -156,6 +156,9 @@ func (p *Policy) equip(set *ruleset, r, old *Rule) error {
 		counted = new(Rule)
 	}
 	r.records = p.records.Scope(r.storedAs)
+	if err := p.equipMonths(set, r, counted); err != nil {
+		return err
+	}
 	if err := p.equipQuotas(r, counted); err != nil {
 		return err
 	}

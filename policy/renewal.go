@@ -8,6 +8,7 @@ import (
 	"github.com/tidegate/tidegate/internal/decide/attr"
 	"github.com/tidegate/tidegate/internal/decide/date"
 	"github.com/tidegate/tidegate/internal/decide/rules"
+	"github.com/tidegate/tidegate/internal/limit/algo"
 )
 
 // renewalDateFor returns what reads a rule's date. Where a table has both the date and the name that
@@ -69,4 +70,26 @@ func (q *quota) renewingOn(day uint8) *quota {
 	next, _ := q.rule.newQuota(meter, meter.Limit.Count-q.overage, q.plan, formers)
 	q.anchored[day].Store(next)
 	return next
+}
+
+// prorate returns the part of a quota that the status's short month has, by its days and rounded down.
+func (s *Status) prorate(q *quota) *quota {
+	if !q.meter.Limit.IsMonthly() || q.meter.Limit.Count == 0 {
+		return q
+	}
+	s.prorated = true
+	part, whole := s.Rule.months.days(s.month)
+	id := [2]int64{part, whole}
+	if known, ok := q.shortened.Load(id); ok {
+		return known.(*quota)
+	}
+	config := q.meter.Limit.Config
+	stated := (config.Count - q.overage) * part / whole
+	config.Count = config.Count * part / whole
+	// None can fail, since q has the same shapes and a higher count.
+	limit, _ := algo.NewLimit(config)
+	meter, _ := q.meter.With(limit.Anchored(q.meter.Limit.Anchor()))
+	short, _ := q.rule.newQuota(meter, stated, q.plan, q.formers)
+	q.shortened.Store(id, short)
+	return short
 }

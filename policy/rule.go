@@ -77,6 +77,7 @@ type Rule struct {
 	holds               *engine.Meter // counts what requests under way hold, if the rule is metered
 	scale               *scale        // nil if the rate is constant
 	usage               *usageTerms   // nil if none is kept
+	months              *months       // nil unless it has renews, or a monthly limit that is billed
 	room                *waitingRoom  // nil if it has none, or is in shadow
 	guards
 

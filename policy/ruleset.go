@@ -32,6 +32,7 @@ type ruleset struct {
 	hasRooms   bool
 	hasBans    bool // some rule bans those whom it refuses
 	needsDone  bool // some rule does
+	hasMonths  bool
 	readsPath  bool
 	keepsUsage bool
 	requires   bool            // some rule has a required attribute

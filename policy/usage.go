@@ -134,6 +134,11 @@ func (s *Status) usageEntry(now time.Time) store.UsageEntry {
 	} else {
 		start, end = calendar.Window(now.UnixNano())
 	}
+	if s.month.ends != 0 && calendar.IsMonthly() {
+		if monthStart, monthEnd := r.months.bounds(s.month); !hasOwn || monthEnd == end {
+			start, end = monthStart, monthEnd
+		}
+	}
 	days := int(calendar.Per / algo.Day)
 	e.Starts, e.Period = time.Unix(0, start).Unix(), store.Period{Rule: r.Name, Ends: time.Unix(0, end).Unix(), Days: int64(days)}
 	if calendar.IsMonthly() {

@@ -9,7 +9,7 @@ func (l *Limit) IsMonthly() bool { return l.calendar != nil && l.Per == Month }
 // month that is too short. A limit that is not monthly is returned as it is.
 //
 // The day is no part of the shape, so a key has one state whatever its day. A window that has usage
-// runs to its end, and the day places only the next one. That is why a new day earns no fresh quota.
+// runs to its end, and the day places only the next one.
 func (l *Limit) Anchored(day int) *Limit {
 	if !l.IsMonthly() || day == l.Anchor() {
 		return l

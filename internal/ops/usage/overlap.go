@@ -8,15 +8,14 @@ import (
 
 // trimStarts has each of some totals of one period begin where its key's previous period ended.
 //
-// A total is stored with the start of a whole month. When a key's day of renewal changes, the month
-// in progress runs to its end, so the next one really begins later than that. A key with no limit
-// has no month in progress: it follows the new day at once, and its start is true as it is.
+// A total is stored with the start of a whole month if its node knew of no earlier one, as during an
+// outage. It really begins later if the key's day of renewal had just changed.
 func trimStarts(ctx context.Context, s store.Usage, periods []store.Period, totals []*store.Total) error {
 	for _, other := range periods {
 		var keys []string
 		var inside []*store.Total
 		for _, t := range totals {
-			if t.Limit != store.NoLimit && other.Days == t.Days && t.Starts < other.Ends && other.Ends < t.Ends {
+			if other.Days == t.Days && t.Starts < other.Ends && other.Ends < t.Ends {
 				keys, inside = append(keys, t.Key), append(inside, t)
 			}
 		}
