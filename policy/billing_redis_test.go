@@ -97,14 +97,14 @@ func TestASettlementInDoubtIsBilledOnce(t *testing.T) {
 				ticket := nodes[1].reserve(500)
 				nodes[0].remaining(with("user=b")) // so that Redis has the script
 
-				relay.Redirect("") // so that it cannot ask again
-				if relay.DropReply("reply:"); fault == "never sent" {
+				if relay.DropReplies("reply:"); fault == "never sent" {
+					relay.Redirect("")
 					relay.Cut()
 				}
 				_, err := nodes[0].Settle(t.Context(), ticket, tokens(120))
 				equal(t, "the store failed", errors.Is(err, policy.ErrStoreFailed), true)
 				equal(t, "Redis has settled it", nodes[1].remaining(with("user=a\xff")) == 880, fault == "answer lost")
-				relay.DropReply("nothing more")
+				relay.DropReplies("")
 				relay.Redirect(server.Addr)
 
 				if retry < len(nodes) {

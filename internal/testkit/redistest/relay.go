@@ -18,6 +18,7 @@ type Relay struct {
 	t      T
 	target atomic.Pointer[string]
 	doomed atomic.Pointer[string]
+	lossy  atomic.Pointer[string]
 	delay  atomic.Int64
 
 	mu      sync.Mutex
@@ -59,6 +60,9 @@ func (r *Relay) Redirect(target string) { r.target.Store(&target) }
 // cuts its connection in place of the reply.
 func (r *Relay) DropReply(text string) { r.doomed.Store(&text) }
 
+// DropReplies is DropReply for every such request, until it is called with no text.
+func (r *Relay) DropReplies(text string) { r.lossy.Store(&text) }
+
 // Delay holds up each request by d, as distance would.
 func (r *Relay) Delay(d time.Duration) { r.delay.Store(int64(d)) }
 
@@ -98,6 +102,9 @@ func (r *Relay) serve(client net.Conn) {
 	var dropping atomic.Bool
 	go r.pump(client, server, func(request []byte) bool {
 		if text := r.doomed.Load(); text != nil && bytes.Contains(request, []byte(*text)) && r.doomed.CompareAndSwap(text, nil) {
+			dropping.Store(true)
+		}
+		if text := r.lossy.Load(); text != nil && *text != "" && bytes.Contains(request, []byte(*text)) {
 			dropping.Store(true)
 		}
 		time.Sleep(time.Duration(r.delay.Load()))
