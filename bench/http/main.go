@@ -1,7 +1,8 @@
 // Command http compares the middleware with httprate, /v1/check with an empty handler,
 // and the proxy with a bare httputil.ReverseProxy. With -only ops, it measures what metrics,
 // the history of refusals and traffic, and the refusal log cost /v1/check, with -only state, what the state
-// directory does, and with -only customers, what a token or a large table costs the proxy. With -only models, it measures what metering adds to the proxy.
+// directory does, and with -only customers, what a token or a large table costs the proxy. With -only models, it measures what metering adds to the proxy,
+// and with -only usage, what usage for billing does.
 package main
 
 import (
@@ -13,7 +14,7 @@ import (
 )
 
 var (
-	only   = flag.String("only", "", "run one part: middleware, check or proxy; or customers, ops, state, batch or models, which run only if asked for")
+	only   = flag.String("only", "", "run one part: middleware, check or proxy; or customers, ops, state, usage, batch or models, which run only if asked for")
 	rounds = flag.Int("rounds", 15, "timed rounds, taken in turn")
 	span   = flag.Duration("span", 150*time.Millisecond, "length of a round over sockets")
 	binary = flag.String("tidegate", "", "the tidegate binary; built if not given")
@@ -51,6 +52,9 @@ func run() error {
 	}
 	if *only == "customers" {
 		return r.compareCustomers()
+	}
+	if *only == "usage" {
+		return r.compareUsage()
 	}
 	if *only == "state" {
 		return r.compareState()

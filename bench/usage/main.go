@@ -96,12 +96,13 @@ func onDisk(l *lab.Lab, n int) (peak int, quick bool) {
 	return peak, true
 }
 
-// fill gives each of n keys a total for a month that ends tomorrow.
+// fill gives each of n keys a total for its present month. The keys renew on 28 different days.
 func fill(l *lab.Lab, s store.Usage, n int) {
-	ends := time.Now().AddDate(0, 0, 1)
+	tomorrow := time.Now().AddDate(0, 0, 1)
 	for first := 0; first < n; first += 5000 {
 		b := &store.UsageBatch{Writer: "bench", Sequence: int64(first + 1)}
 		for i := first; i < min(first+5000, n); i++ {
+			ends := tomorrow.AddDate(0, 0, i*28/n)
 			b.Entries = append(b.Entries, &store.UsageEntry{
 				Period: store.Period{Rule: "monthly", Ends: ends.Unix(), Days: 30}, Key: fmt.Sprintf("customer-%08d", i), Amount: int64(i),
 				Starts: ends.AddDate(0, -1, 0).Unix(), Terms: store.Terms{At: time.Now().UnixMilli(), Limit: 1_000_000}, Expires: ends.Unix(),
