@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/tidegate/tidegate/policy"
 )
@@ -36,7 +37,7 @@ func (o Headers) Set(h http.Header, d *policy.Decision) {
 		remaining, reset = 0, d.RetryAfter
 	}
 
-	// This runs on every request, so the fields share one string and one slice.
+	// This runs on every request, so the fields share their text.
 	text := appendName(make([]byte, 0, 256), tightest.Rule.Name)
 	pairAt := len(text)
 	text = appendInteger(append(text, ";r="...), remaining)
@@ -64,8 +65,8 @@ func (o Headers) Set(h http.Header, d *policy.Decision) {
 			text = appendPolicy(text, s)
 		}
 	}
-	all := string(text)
-	fields := []string{all[:policyAt], all[policyAt:], all[resetAt:resetEnd]}
+	all, fields := allocate(text)
+	fields[0], fields[1], fields[2] = all[:policyAt], all[policyAt:], all[resetAt:resetEnd]
 	if len(h) > 0 && h["Ratelimit"] != nil {
 		h.Add("Ratelimit", fields[0])
 		h.Add("Ratelimit-Policy", fields[1])
@@ -83,6 +84,19 @@ func (o Headers) Set(h http.Header, d *policy.Decision) {
 			h.Set("X-Ratelimit-Reset", strconv.FormatInt(time.Now().Add(reset+time.Second-1).Unix(), 10))
 		}
 	}
+}
+
+// allocate returns a copy of text and room for three fields. One limit's text is short enough to share their allocation.
+func allocate(text []byte) (string, *[3]string) {
+	type both struct {
+		fields [3]string
+		text   [80]byte
+	}
+	if len(text) > len(both{}.text) {
+		return string(text), new([3]string)
+	}
+	b := new(both)
+	return unsafe.String(&b.text[0], copy(b.text[:], text)), &b.fields
 }
 
 // speaksForItsRule picks one of a rule's statuses, where a request has several keys under it.
