@@ -125,7 +125,9 @@ func (d *Decision) fillIn(from int, views []*Request, n int, plan string) error 
 		if s.Rule.spec.Queue.Fair != nil {
 			d.noteShare(s.Rule, plan)
 		}
-		if s.Rule.key != nil {
+		if i > from && s.Rule.hasKeyOf(d.Limits[i-1].Rule) {
+			s.key, s.shard = d.Limits[i-1].key, d.Limits[i-1].shard
+		} else if s.Rule.key != nil {
 			key, first := d.key(s.Rule.key)
 			if s.key, s.shard = key, key[:first]; len(key) > MaxKeyBytes {
 				return badRequest(fmt.Errorf("%w: the key of rule %q is over %d bytes", ErrTooLarge, s.Rule.Name, MaxKeyBytes))
@@ -145,6 +147,12 @@ func (d *Decision) fillIn(from int, views []*Request, n int, plan string) error 
 		d.banAddress(d.Limits[from:])
 	}
 	return nil
+}
+
+// hasKeyOf reports whether the key that an earlier rule has formed serves this one too. That of a rule
+// in shadow does not, since it may come of a failure that was forgiven.
+func (r *Rule) hasKeyOf(earlier *Rule) bool {
+	return len(r.key) > 0 && len(earlier.key) > 0 && &r.key[0] == &earlier.key[0] && !earlier.Shadow
 }
 
 // mergeReadings leaves one status for each rule and key among those from start on. They are put

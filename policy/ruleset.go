@@ -74,7 +74,7 @@ func newRuleset(source Source, o *options, tokens derive.Tokens) *ruleset {
 	for i, priority := range slices.Backward(file.Priorities) {
 		s.add(priority.Match, hasPriority, i)
 	}
-	keys := map[string][]attr.Name{} // rules that share a key share its cache line
+	keys := map[string][]attr.Name{} // rules that share a key share its slice, by which hasKeyOf knows them
 	for i, spec := range file.Rules {
 		r := describe(spec, o.shadow || file.Shadow)
 		s.noteDerived(r)
