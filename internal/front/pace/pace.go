@@ -34,11 +34,18 @@ func Send(r *http.Request, base http.RoundTripper, maxWait time.Duration, claims
 		return nil, err
 	}
 
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		for _, t := range turns {
-			t.connected(ctx, info)
-		}
-	}}
+	trace := &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			for _, t := range turns {
+				t.connected(ctx, info)
+			}
+		},
+		WroteRequest: func(httptrace.WroteRequestInfo) {
+			for _, t := range turns {
+				t.written(ctx)
+			}
+		},
+	}
 	res, err := base.RoundTrip(r.WithContext(httptrace.WithClientTrace(ctx, trace)))
 	for _, t := range turns {
 		t.answered(ctx)

@@ -31,6 +31,16 @@ func (t *turn) connected(ctx context.Context, info httptrace.GotConnInfo) {
 	}
 }
 
+// written notes that the request is leaving. A transport writes on a goroutine of its own, which on a
+// busy machine may run long after the request had its connection.
+func (t *turn) written(ctx context.Context) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Now().After(t.due) {
+		go t.leaveNow(context.WithoutCancel(ctx)) // the last bytes are still in a buffer, and must not wait for the store
+	}
+}
+
 // answered notes that the provider has counted the request, if it ever will.
 func (t *turn) answered(ctx context.Context) {
 	t.mu.Lock()

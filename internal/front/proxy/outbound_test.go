@@ -18,7 +18,8 @@ import (
 	"github.com/tidegate/tidegate/policy"
 )
 
-// provider notes when each request arrives, is slow to accept those at /backlog, and asks for a pause at /busy.
+// provider notes when each request arrives, is slow to accept those at /backlog, is sent those at /stalled late,
+// and asks for a pause at /busy.
 type provider struct {
 	mu       sync.Mutex
 	arrivals []time.Time
@@ -26,7 +27,12 @@ type provider struct {
 }
 
 func (p *provider) RoundTrip(r *http.Request) (*http.Response, error) {
-	httptrace.ContextClientTrace(r.Context()).GotConn(httptrace.GotConnInfo{})
+	trace, stalled := httptrace.ContextClientTrace(r.Context()), r.URL.Path == "/stalled"
+	trace.GotConn(httptrace.GotConnInfo{Reused: stalled})
+	if stalled {
+		time.Sleep(200 * time.Millisecond)
+	}
+	trace.WroteRequest(httptrace.WroteRequestInfo{})
 	if r.URL.Path == "/backlog" {
 		time.Sleep(200 * time.Millisecond)
 	}
@@ -152,7 +158,7 @@ func TestOutboundAllowsForLateArrivals(t *testing.T) {
 	for _, c := range []struct {
 		path         string
 		jitter, span time.Duration
-	}{{"/backlog", 0, time.Second}, {"/", 400 * time.Millisecond, 1400 * time.Millisecond}} {
+	}{{"/backlog", 0, time.Second}, {"/stalled", 0, time.Second}, {"/", 400 * time.Millisecond, 1400 * time.Millisecond}} {
 		synctest.Test(t, func(t *testing.T) {
 			p := outboundWithJitter(t, "rules: [{name: pace, limit: 5/s}]", c.jitter)
 			p.call(t, c.path, 5)
