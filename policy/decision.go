@@ -92,7 +92,7 @@ type Decision struct {
 	shares       []share
 	outlasts     bool // as Request.OutlastsContext
 	estimated    bool // every charge needs its receipt
-	refit        func([]Status) []Cost
+	refit        func([]Status) ([]Cost, error)
 	ticketed     bool
 	lacksDates   bool // it is for a key alone, without a request
 	picked       bool
@@ -128,6 +128,8 @@ type Status struct {
 	// and Capacity the largest that ever does. If the rule refused, and its period is over a minute,
 	// Held is how much other such requests hold until they end.
 	Room, Capacity, Held int64
+	// NeverFits is set by [Request.Refit] if the request is too large for the rule however long it waits.
+	NeverFits bool
 
 	// Reason is set if the rule refused or, being in shadow, would have. RetryAfter goes with it.
 	Reason     Reason
@@ -158,8 +160,10 @@ type Status struct {
 // Refused reports whether the rule refused the request or, being in shadow, would have.
 func (s *Status) Refused() bool { return s.Reason != 0 }
 
-// IsShut reports whether the rule refused with a limit of 0, which no wait would mend.
-func (s *Status) IsShut() bool { return s.Limit == 0 && s.Window > 0 && s.Refused() && !s.prorated }
+// IsShut reports whether the rule refused in a way that no wait would mend: its limit is 0, or the request never fits.
+func (s *Status) IsShut() bool {
+	return (s.Limit == 0 && s.Window > 0 || s.NeverFits) && s.Refused() && !s.prorated
+}
 
 // IsRefund reports whether Cost was given back, and not charged.
 func (s *Status) IsRefund() bool { return s.mode == Refund }
@@ -183,7 +187,7 @@ func (s *Status) AppendKey(dst []byte) []byte { return append(dst, s.key...) }
 // Allowed reports whether the request may go ahead.
 func (d *Decision) Allowed() bool { return d.Outcome == Allowed }
 
-// IsShut reports whether a limit of 0 refused the request, so that there is no time to retry at.
+// IsShut reports whether any refusal [Status.IsShut], so that there is no time to retry at.
 func (d *Decision) IsShut() bool {
 	return d.anyStatus(func(s *Status) bool { return s.IsShut() && !s.Shadow })
 }

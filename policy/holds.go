@@ -54,26 +54,25 @@ func (s *Status) readRoom() {
 	}
 }
 
-// chargeRefitted asks the rate limits once more, at lower costs, if they refused and the request has any.
+// chargeRefitted asks the rate limits again, for as long as they refuse and the request has lower costs.
 func (d *Decision) chargeRefitted(ctx context.Context, w waiting) error {
-	if !slices.ContainsFunc(d.Limits, func(s Status) bool { return s.Refused() && !s.Shadow }) {
-		return nil
-	}
-	costs := d.refit(d.Limits)
-	if costs == nil {
-		return nil
-	}
-	for i := range d.Limits {
-		s := &d.Limits[i]
-		if amount, given := findCost(costs, s.Rule.CostName); given && amount >= 0 {
-			s.Cost = min(s.Cost, amount)
+	for slices.ContainsFunc(d.Limits, func(s Status) bool { return s.Refused() && !s.Shadow }) {
+		costs, err := d.refit(d.Limits)
+		if costs == nil || err != nil {
+			return err
 		}
-		if s.Reason == OverLimit {
-			if !s.Shadow && s.Room > 0 {
-				s.Cost = min(s.Cost, s.Room)
+		for i := range d.Limits {
+			s := &d.Limits[i]
+			if amount, given := findCost(costs, s.Rule.CostName); given && amount >= 0 {
+				s.Cost = min(s.Cost, amount)
 			}
-			s.Reason, s.RetryAfter = 0, 0
+			if s.Reason == OverLimit {
+				s.Reason, s.RetryAfter = 0, 0
+			}
+		}
+		if err := d.charge(ctx, w, false); err != nil {
+			return err
 		}
 	}
-	return d.charge(ctx, w, false)
+	return nil
 }

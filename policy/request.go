@@ -69,10 +69,11 @@ type Request struct {
 	Estimated bool
 	// SkipQueues leaves a request that meets a rule with a queue undecided, with [ErrSkipped].
 	SkipQueues bool
-	// Refit, if set, is called when rate limits refuse a request that is Estimated. It may return
-	// lower costs, at which they are asked once more. A rule that refused is then charged no more than
-	// its [Status.Room]. With Refit, a cost that can never fit is a refusal and not [ErrNeverFits].
-	Refit func(limits []Status) []Cost
+	// Refit, if set, is called each time that rate limits refuse a request that is Estimated. If it returns
+	// costs, the limits are asked again at those, so in the end it must return none. It may then correct each
+	// refusal's RetryAfter, or set its NeverFits. An error ends the decision. With Refit, a cost that can
+	// never fit is a refusal and not [ErrNeverFits].
+	Refit func(limits []Status) ([]Cost, error)
 	// Picks, unless nil, are the rules that the request meets, in place of the file's. The file's
 	// allow and deny lists still apply.
 	Picks []Pick

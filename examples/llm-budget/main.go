@@ -32,6 +32,19 @@ func chat(w http.ResponseWriter, r *http.Request) {
 		r.ContentLength/4, cmp.Or(call.MaxTokens, 100))
 }
 
+// count says how many tokens a prompt has, which Tidegate asks when its bytes do not fit in a budget.
+func count(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprintf(w, `{"input_tokens": %d}`+"\n", r.ContentLength/4)
+}
+
+func provider() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/chat/completions", chat)
+	mux.HandleFunc("POST /v1/responses/input_tokens", count)
+	return mux
+}
+
 func main() {
 	listen := flag.String("listen", "127.0.0.1:3000", "address to serve on")
 	flag.Parse()
@@ -40,6 +53,5 @@ func main() {
 		log.Fatal(err)
 	}
 	log.Printf("listening on http://%s", listener.Addr())
-	http.HandleFunc("POST /v1/chat/completions", chat)
-	log.Fatal((&http.Server{ReadTimeout: 10 * time.Second}).Serve(listener))
+	log.Fatal((&http.Server{Handler: provider(), ReadTimeout: 10 * time.Second}).Serve(listener))
 }

@@ -25,11 +25,19 @@ func TestEachTeamHasItsOwnBudget(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		ask := func(key string) int {
+		send := func(key, body string) int {
 			time.Sleep(time.Minute)
-			r := httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(`{"model": "large", "max_tokens": 66000}`))
+			r := httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(body))
 			r.Header.Set("Authorization", "Bearer "+key)
-			return exampletest.Call(limit(http.HandlerFunc(chat)), r).Code
+			return exampletest.Call(limit(provider()), r).Code
+		}
+		ask := func(key string) int { return send(key, `{"model": "large", "max_tokens": 66000}`) }
+		// The rate is 100,000 tokens a minute, and the stand-in counts one for four bytes.
+		for size, want := range map[int]int{360_000: 200, 440_000: 429} {
+			body := `{"model": "small", "max_tokens": 9, "messages": [{"content": "` + strings.Repeat("x", size) + `"}]}`
+			if status := send("demo-support-key", body); status != want {
+				t.Errorf("%d bytes: %d, want %d", size, status, want)
+			}
 		}
 		for i := range 10 { // at $4.95 each
 			if status := ask("demo-search-key"); status != http.StatusOK {

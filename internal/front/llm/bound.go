@@ -18,13 +18,13 @@ const (
 // A bound is the most that a call can use, as far as its body tells.
 type bound struct {
 	model string
-	// input is the most tokens of text.
-	input int64
+	// input is the most tokens of text, of which the provider adds added.
+	input, added int64
 	// fileEnds has the offset in the body at which each encoded file ends.
 	fileEnds map[int64]bool
-	// media counts the images and whatever else has a cost that the body does not show.
-	media int64
-	// unbounded names those of them that are not images.
+	// media counts whatever has a cost that the body does not show, and images those that are images.
+	media, images int64
+	// unbounded names the others.
 	unbounded []string
 
 	// outputCap is the cap on each answer, or 0 if the call states none. It is no use below leastCap.

@@ -1,6 +1,6 @@
 // Package llm meters calls to model APIs, and to any other API whose answers say what they cost.
 //
-// It counts nothing itself. Before a decision it supplies the model and the most that the call can
+// It keeps no budget itself. Before a decision it supplies the model and the most that the call can
 // cost, which the policy holds. As the answer passes it picks out the usage, at which the policy settles.
 package llm
 
@@ -17,29 +17,34 @@ import (
 )
 
 // Call is one request under a rules file that meters. Its methods are called in this order:
-// Prepare, then after the decision either Advise and Refuse, or Forward and Costs, and last Close.
+// Prepare, then after the decision either Refuse, or Forward and Costs, and last Close.
 type Call struct {
 	rules    *rules.Metering
 	provider *provider // nil if the file has no llm section
 	dialect  *dialect  // nil unless the request is a call to a model
+
+	request  *http.Request
+	route    route
+	upstream http.Handler
+	counts   *Counts
 
 	sent  *body.Body
 	claim claim
 	data  []byte // the body, until it is forwarded
 	body  object
 	bound
-	price       rules.Price
-	statesCap   bool
-	estimate    *estimate // nil until it is needed
-	sentCap     int64     // the output cap that is held for
-	tooLargeFor *policy.Status
+	price     rules.Price
+	statesCap bool
+	sentCap   int64     // the output cap that is held for
+	recounted bool      // the input is as low as it will get
+	rejected  rejection // of the prompt by a counter, or 0
 
 	meter meter
 }
 
-// NewCall returns a call that has not been prepared.
-func NewCall(m *rules.Metering, buffers *Buffers) *Call {
-	return &Call{rules: m, claim: claim{buffers: buffers}}
+// NewCall returns a call that has not been prepared. While it is decided, upstream may be asked to count its prompt.
+func NewCall(m *rules.Metering, buffers *Buffers, counts *Counts, upstream http.Handler) *Call {
+	return &Call{rules: m, upstream: upstream, counts: counts, claim: claim{buffers: buffers}}
 }
 
 // Close stops counting the call's body among the [Buffers].
@@ -60,6 +65,7 @@ func (c *Call) Prepare(p *policy.Policy, r *http.Request, req policy.Request, d 
 func (c *Call) prepareModelCall(p *policy.Policy, r *http.Request, req *policy.Request, d *policy.Decision) error {
 	config, to := c.rules.LLM, routeOf(r)
 	c.provider, c.dialect = to.provider(r.Header), to.dialect
+	c.request, c.route = r, to
 	req.Attrs = append(make([]policy.Attr, 0, len(req.Attrs)+2), req.Attrs...)
 	if key := callerKey(r); key != "" { // the header itself comes first, if there is one
 		req.Attrs = append(req.Attrs, policy.Attr{Name: keyAttribute, Value: key})

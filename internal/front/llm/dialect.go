@@ -2,6 +2,7 @@ package llm
 
 import (
 	"net/http"
+	"path"
 	"regexp"
 	"strings"
 
@@ -27,6 +28,8 @@ type dialect struct {
 	// options cost more than the body shows, unless their value is empty, false or one of those listed.
 	options []option
 	prompt  prompt
+	// counters are the ways in which an upstream may be able to count a prompt, the best first.
+	counters []*counter
 
 	usage *node
 	// cacheApart says that the input's count leaves out what was read from the cache or written to it.
@@ -57,6 +60,7 @@ var chat = &dialect{
 		text: []string{"text", "refusal", "thinking"}, images: []string{"image_url"},
 		schemas: []string{"functions", "response_format"}, tools: []string{"function", "custom"},
 	},
+	counters: []*counter{openAITextCounter, vLLMCounter},
 	usage: paths(map[string]slot{
 		"usage.prompt_tokens": input, "usage.completion_tokens": output, "usage.total_tokens": total,
 		"usage.prompt_tokens_details.cached_tokens": cacheRead, "usage.prompt_tokens_details.cache_write_tokens": cacheWrite,
@@ -81,6 +85,7 @@ var responses = &dialect{
 		images:  []string{"input_image"},
 		schemas: []string{"text"}, tools: []string{"function", "custom", "namespace"}, builtInTools: []string{"local_shell", "apply_patch"},
 	},
+	counters: []*counter{responsesCounter, vLLMCounter},
 	usage: paths(map[string]slot{
 		"usage.input_tokens": input, "usage.output_tokens": output,
 		"usage.input_tokens_details.cached_tokens": cacheRead, "usage.input_tokens_details.cache_write_tokens": cacheWrite,
@@ -93,6 +98,7 @@ var responses = &dialect{
 var embeddings = &dialect{
 	provider: openAI,
 	prompt:   prompt{roots: []string{"input", "messages"}, nests: []string{"content"}, kind: byType, text: []string{"text"}, images: []string{"image_url"}},
+	counters: []*counter{vLLMCounter},
 	usage:    paths(map[string]slot{"usage.prompt_tokens": input}),
 	endsWith: input,
 }
@@ -113,6 +119,7 @@ var messages = &dialect{
 		builtInTools: []string{"bash_*", "text_editor_*", "computer_*", "memory_*"},
 		cacheMark:    "cache_control",
 	},
+	counters: []*counter{messagesCounter},
 	// The output in message_start is only a beginning, so it is not read.
 	usage: paths(map[string]slot{
 		"usage.input_tokens": input, "usage.output_tokens": output,
@@ -140,6 +147,7 @@ var generateContent = &dialect{
 		roots: []string{"contents", "systemInstruction"}, nests: []string{"parts", "functionResponse"}, kind: byField,
 		images: []string{"image/*"}, tools: []string{"functionDeclarations", "function_declarations"}, toolsByField: true,
 	},
+	counters: []*counter{geminiCounter, vertexCounter},
 	usage: paths(map[string]slot{
 		"usageMetadata.promptTokenCount": input, "usageMetadata.toolUsePromptTokenCount": toolInput,
 		"usageMetadata.cachedContentTokenCount": cacheRead,
@@ -165,21 +173,31 @@ var freeRoutes = regexp.MustCompile(`^(GET .*/v1\w*/models(/[^/]+)?|POST .*(/v1/
 type route struct {
 	path    string   // in normal form, or empty if servers disagree on what it means
 	dialect *dialect // nil unless it is a call that can be metered
+	suffix  string   // of the path, by which the dialect was known
 }
 
 func routeOf(r *http.Request) route {
-	path, others := attr.NormalPath(r.URL.EscapedPath())
+	normal, others := attr.NormalPath(r.URL.EscapedPath())
 	// Either header can make a call of a GET, which would pass as free. Google's servers obey the second.
 	disguised := r.Header["Upgrade"] != nil || r.Header["X-Http-Method-Override"] != nil
 	if others != nil || disguised && r.Method != http.MethodPost {
 		return route{}
 	}
 	for _, known := range routes {
-		if r.Method == http.MethodPost && strings.HasSuffix(path, known.suffix) {
-			return route{path, known.dialect}
+		if r.Method == http.MethodPost && strings.HasSuffix(normal, known.suffix) {
+			return route{normal, known.dialect, known.suffix}
 		}
 	}
-	return route{path: path}
+	return route{path: normal}
+}
+
+// base returns a call's path without its suffix, in the caller's letter case.
+func (r route) base(call *http.Request) string {
+	sent := path.Clean(call.URL.Path)
+	if len(sent) != len(r.path) || !strings.EqualFold(sent, r.path) {
+		sent = r.path
+	}
+	return sent[:len(sent)-len(r.suffix)]
 }
 
 // model returns the one that the path names, as Gemini's and Azure's do. It counts whatever the body says.

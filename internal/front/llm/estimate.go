@@ -1,80 +1,95 @@
 package llm
 
 import (
-	"bytes"
-	"unicode"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// What an image is taken to cost, in tokens: OpenAI's at low detail, and about a photograph's.
-const leastMediaTokens, usualMediaTokens = 85, 1500
+const (
+	// wordBytes of ordinary words are taken for a token. English has four or five to a token.
+	wordBytes = 3
+	// A part of a word in camel case has at least shortestPart letters, and any word at most longestWord.
+	shortestPart, longestWord = 3, 16
+)
 
-// An estimate is the tokens of a prompt whose bound is more than a limit ever allows. Only its
-// provider can count them, so these are no bounds.
-type estimate struct {
-	// least is seldom too high, and usual is about right for prose.
-	least, usual int64
+// followers has, for each letter from a to z, the letters that commonly follow it in English and in code.
+var followers = [26]string{
+	"bcdfgiklmnprstuvwxyz", "abeijlnorsuy", "acehiklorstuy", "adegilmorstuy", "abcdefghiklmnopqrstuvwxy", "aefilmortuy",
+	"aeghilnorstu", "aeimorstuy", "abcdefgklmnopqrstuvxz", "aeou", "aeins", "adefgiklostuvwy", "abdeilmopstuy",
+	"acdefgiklmnostuvy", "abcdefgiklmnoprstuvwxy", "acehiloprstuy", "u", "abcdefgiklmnoprstuvwy", "acefhiklmnoprstuwy",
+	"acefhilmoprstuwxy", "abcdefgilmnoprst", "aeio", "aehinors", "aceipty", "aeinopst", "aeiy",
 }
 
-// estimateInput reads every name and value in the body but its encoded files, since tools, their
-// arguments and lists of token ids are input too. It is slow, and few calls need it.
-func (c *Call) estimateInput() estimate {
-	if c.estimate != nil {
-		return *c.estimate
-	}
-	var t tally
-	in := jsontext.NewDecoder(bytes.NewBuffer(c.data), jsontext.AllowInvalidUTF8(true))
-	for token, err := in.ReadToken(); err == nil; token, err = in.ReadToken() { // it is valid, so the error is its end
-		switch kind := token.Kind(); {
-		case kind == '0':
-			t.pieces++
-		case kind == '"' && !c.fileEnds[in.InputOffset()]:
-			t.add(token.String())
+// estimateText stands in for a count of the call's input, less its media.
+func (c *Call) estimateText() int64 {
+	var tokens int64
+	var text []byte
+	rest := c.eachText(func(quoted []byte) {
+		text, _ = jsontext.AppendUnquote(text[:0], quoted) // it replaces what is not UTF-8
+		tokens += estimate(text)
+	})
+	return tokens + rest
+}
+
+// estimate returns the tokens to hold for a text that the upstream cannot count. Ordinary words and
+// indentation are discounted, and all else is a token a byte. It is no bound: made-up words that
+// can be pronounced take more.
+func estimate(text []byte) int64 {
+	var sum int // in tokens, times wordBytes
+	// Short runs of random letters often look like words, but seldom two in a row.
+	afterWord := true
+	for i := 0; i < len(text); {
+		from := i
+		if text[i] == ' ' && i+1 < len(text) && isInRun(text[i+1]) {
+			i++ // a space joins the word after it
 		}
-	}
-	perMedia := c.rules.LLM.MediaTokens
-	c.estimate = &estimate{
-		least: max(t.pieces, t.size/8) + c.media*min(perMedia, leastMediaTokens),
-		usual: max(t.pieces+t.marks, (t.size+t.wide)/4) + c.media*min(perMedia, usualMediaTokens),
-	}
-	return *c.estimate
-}
-
-// A tally counts the places where tokenizers split a text before they look anything up.
-type tally struct {
-	pieces int64 // words, and groups of up to three digits
-	marks  int64 // runs of punctuation, some of which join the next word
-	size   int64 // in bytes
-	wide   int64 // characters of three bytes or more, as in Chinese, which take about a token each
-}
-
-func (t *tally) add(text string) {
-	t.size += int64(len(text))
-	var letters, digits, marks int // in the present run
-	for _, r := range text {
-		if utf8.RuneLen(r) > 2 {
-			t.wide++
+		start := i
+		for i < len(text) && isInRun(text[i]) {
+			i++
 		}
 		switch {
-		case unicode.IsLetter(r) || unicode.IsMark(r):
-			if letters == 0 {
-				t.pieces++
+		case i > start:
+			word := isWord(text[start:i])
+			if word && afterWord {
+				sum += max(i-from, wordBytes)
+			} else {
+				sum += (i - from) * wordBytes
 			}
-			letters, digits, marks = letters+1, 0, 0
-		case unicode.IsDigit(r):
-			if digits%3 == 0 {
-				t.pieces++
-			}
-			letters, digits, marks = 0, digits+1, 0
-		case unicode.IsSpace(r):
-			letters, digits, marks = 0, 0, 0
+			afterWord = word
+		case text[i] == ' ' && i > 0 && text[i-1] == ' ':
+			sum, i = sum+1, i+1
 		default:
-			if marks == 0 {
-				t.marks++
-			}
-			letters, digits, marks = 0, 0, marks+1
+			sum, i = sum+wordBytes, i+1
 		}
 	}
+	return int64(sum+wordBytes-1) / wordBytes
 }
+
+// isWord reports whether a run is spelled as a word is, or as several are in camel case.
+func isWord(run []byte) bool {
+	start := 0 // of the present part
+	for i, b := range run {
+		switch {
+		case !isLetter(b) || i-start >= longestWord:
+			return false
+		case i == 0:
+		case b != toLower(b):
+			if i-start < shortestPart || len(run)-i < shortestPart {
+				return false
+			}
+			start = i
+		case strings.IndexByte(followers[toLower(run[i-1])-'a'], b) < 0:
+			return false
+		}
+	}
+	return true
+}
+
+// isInRun reports whether a byte is a letter, a digit or part of a character outside ASCII.
+func isInRun(b byte) bool { return isLetter(b) || '0' <= b && b <= '9' || b >= utf8.RuneSelf }
+
+func isLetter(b byte) bool { return 'a' <= toLower(b) && toLower(b) <= 'z' }
+
+func toLower(letter byte) byte { return letter | 0x20 }

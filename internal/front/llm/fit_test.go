@@ -88,8 +88,10 @@ func TestStatedCapIsLeftAloneByDefault(t *testing.T) {
 	})
 }
 
+// text returns a call with a prompt and a low cap.
+func text(prompt string) string { return strings.Replace(say(1, `"max_tokens":9,`), "tide", prompt, 1) }
+
 func TestPromptThatPlainlyCannotFitIsRefused(t *testing.T) {
-	text := func(s string) string { return strings.Replace(say(1, `"max_tokens":9,`), "tide", s, 1) }
 	words := strings.Repeat("tide ", 5000)
 	for name, c := range map[string][2]string{
 		"words":         {chatPath, text(words)},
@@ -106,47 +108,6 @@ func TestPromptThatPlainlyCannotFitIsRefused(t *testing.T) {
 			})
 		}
 	}
-	for _, prompt := range []string{strings.Repeat("x", 4400), strings.Repeat("潮", 1100), strings.Repeat(`\u6f6e`, 1100)} {
-		want(t, start(t, budget("1000/day"), new(modeltest.Provider)).post(chatPath, text(prompt)), 429, "never allows")
-		want(t, start(t, budget("1000/min"), new(modeltest.Provider)).post(chatPath, text(prompt)), 200, "High")
-	}
-}
-
-func TestPromptThatFitsOnlyByEstimateStaysWithinABudget(t *testing.T) {
-	image := `{"type":"image_url","image_url":{"url":"` + strings.Repeat("A/", 1<<16) + `"}}`
-	for _, body := range []string{
-		say(2000, `"max_tokens":100,`),
-		strings.ReplaceAll(say(1500, ""), "tide tide tide ", "tidetidetide"), // denser than its estimate
-		strings.ReplaceAll(say(1500, `"max_tokens":100,`), "tide ", `\u6f6e`),
-		`{"model":"small","max_tokens":100,"messages":[{"content":[` + image + `]}]}`,
-	} {
-		provider := new(modeltest.Provider)
-		want(t, start(t, budget("3000/month"), provider).post(chatPath, body, "Want: 9000"), 200, "High")
-		if billed := provider.Billed.Load(); billed > 3000 {
-			t.Errorf("%.80s: billed %d of 3000", body, billed)
-		}
-	}
-}
-
-func TestCallWithNoUsageIsChargedNoMoreThanItHeld(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g, body := start(t, budget("6000/min"), recite("application/json", "{}", 2)), say(4000, `"max_tokens":100,`)
-		want(t, g.post(chatPath, body), 200, "")
-		time.Sleep(time.Minute)
-		g.wantUsed("tokens", 0)
-	})
-}
-
-func TestPromptWithMoreBytesThanTheLimitHasTokens(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g, body := start(t, budget("6000/min"), new(modeltest.Provider)), say(4000, `"max_tokens":100,`)
-		want(t, g.post(chatPath, body), 200, "High")
-		g.wantUsed("tokens", 4020)
-		wantRetry(t, g.post(chatPath, body), true, 40*time.Second, 41*time.Second)
-		time.Sleep(41 * time.Second)
-		want(t, g.post(chatPath, body), 200, "High")
-		wantRetry(t, g.post(chatPath, say(7000, "")), false, 0, 0)
-	})
 }
 
 // holdOpen starts a stream that holds about 9,000 tokens and uses 21, and returns what ends it.

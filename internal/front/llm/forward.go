@@ -39,7 +39,7 @@ func (c *Call) Forward(next http.Handler, d *policy.Decision) http.Handler {
 		m := &c.meter
 		m.ResponseWriter, m.call = w, c
 		hasKey := c.provider != nil && c.rules.LLM.Key != nil && r.Method != http.MethodOptions
-		if hasKey && !c.isVouchedFor(d) {
+		if hasKey && !c.isVouchedFor(d.Limits) {
 			c.Fail(m, r, errUnknownCaller)
 			return
 		}

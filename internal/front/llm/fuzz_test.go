@@ -37,6 +37,31 @@ func FuzzEdits(f *testing.F) {
 	})
 }
 
+// Whatever the body, each counter is sent valid JSON, and the estimate of a text is at most its bytes.
+func FuzzCounting(f *testing.F) {
+	f.Add([]byte(`{"model":"a\"%s","input":[1,"\ud83d\\",null],"messages":[{"content":[{"type":"image","source":{"data":"x"}}]}],"tools":[]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if n := estimate(data); n > int64(len(data)) {
+			t.Errorf("%q is estimated at %d", data, n)
+		}
+		body, err := parseBody(data)
+		if err != nil {
+			return
+		}
+		for _, d := range dialects {
+			c := &Call{dialect: d, data: data, body: body}
+			c.bound, _ = d.bound(body, len(data))
+			for _, k := range d.counters {
+				if prompt, _ := c.promptFor(k); prompt != "" {
+					if _, err := parseBody(k.body(c.model, prompt)); err != nil {
+						t.Errorf("%s became %s", data, k.body(c.model, prompt))
+					}
+				}
+			}
+		}
+	})
+}
+
 // However an answer is cut into pieces, it reads the same.
 func FuzzScanner(f *testing.F) {
 	f.Add([]byte("data: {\"choices\":[],\"usage\":{\"prompt_tokens\":12,\"a\\\"\":[{}]}}\r\n\r\ndata: [DONE]\n\n"), true)

@@ -34,8 +34,8 @@ func lacksIdentity(d *policy.Decision) bool {
 
 // isVouchedFor reports whether the request met a rule that only known callers pass. One that is
 // exempt from the rules, or matches none, has not earned the provider's key.
-func (c *Call) isVouchedFor(d *policy.Decision) bool {
-	return slices.ContainsFunc(d.Limits, func(s policy.Status) bool {
+func (c *Call) isVouchedFor(limits []policy.Status) bool {
+	return slices.ContainsFunc(limits, func(s policy.Status) bool {
 		return c.rules.LLM.Key.Guards[s.Rule.Name] && s.Reason != policy.Unidentified
 	})
 }
@@ -48,10 +48,15 @@ func (c *Call) swapKey(r *http.Request) {
 	r.Header.Set(c.provider.keyHeader, c.provider.keyPrefix+c.rules.LLM.Key.Value())
 	if r.URL.RawQuery != "" {
 		r.URL = new(*r.URL)
-		r.URL.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(r.URL.RawQuery, "&"), func(pair string) bool {
-			name, _, _ := strings.Cut(pair, "=")
-			name, _ = url.QueryUnescape(name) // a name that is malformed is not "key"
-			return name == "key"
-		}), "&")
+		r.URL.RawQuery = withoutParameter(r.URL.RawQuery, "key")
 	}
+}
+
+// withoutParameter leaves the rest of a query as it was.
+func withoutParameter(query, unwanted string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name) // a name that is malformed is not the unwanted one
+		return name == unwanted
+	}), "&")
 }

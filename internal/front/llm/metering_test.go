@@ -123,7 +123,7 @@ func TestHolds(t *testing.T) {
 }
 
 func TestWhatCannotBeBoundedIsRefused(t *testing.T) {
-	provider := new(modeltest.Provider)
+	provider := &modeltest.Provider{Counter: modeltest.Anthropic}
 	g := start(t, prices+roomy, provider)
 	for _, c := range [][3]string{
 		{chatPath, say(1, `"max_tokens":1,"max_tokens":9999,`), "repeats no field"},

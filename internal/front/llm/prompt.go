@@ -81,9 +81,10 @@ func (b *bound) measure(p *prompt, body object) {
 	for _, name := range p.schemas {
 		instructed = instructed || body.field(name).Type != gjson.Null
 	}
-	if b.input += templateTokens; instructed {
-		b.input += schemaTokens
+	if b.added += templateTokens; instructed {
+		b.added += schemaTokens
 	}
+	b.input += b.added
 	b.noteCaching(p, body)
 }
 
@@ -109,6 +110,7 @@ func (b *bound) addPart(p *prompt, parent object, v gjson.Result, depth int) {
 	case listed(p.images, kind):
 		b.leaveOutFiles(part, 0)
 		b.media++
+		b.images++
 	default:
 		b.leaveOutFiles(part, 0)
 		b.addUnbounded(kind)
@@ -146,7 +148,7 @@ func (b *bound) addTool(p *prompt, tool object) {
 	}
 	for _, kind := range kinds {
 		if listed(p.builtInTools, kind) {
-			b.input += builtInToolTokens
+			b.added += builtInToolTokens
 		} else if !listed(p.tools, kind) {
 			b.addUnbounded(cmp.Or(kind, "tools"))
 		}

@@ -36,7 +36,7 @@ func (c *Call) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	case c.provider == nil:
 		cors.Share(w.Header(), r.Header)
 		reply.Error(w, err)
-	case f == errBuffersFull:
+	case f == errBuffersFull, f == errCountFailed, f == errTooManyCounts:
 		c.answer(w, r, f.status, f.message, time.Second)
 	case isFault:
 		c.answer(w, r, f.status, f.message, 0)
@@ -70,6 +70,9 @@ func (c *Call) Refuse(w http.ResponseWriter, r *http.Request, d *policy.Decision
 	for cost, s := range tightest {
 		c.provider.describe(w.Header(), cost, s.Limit, s.Remaining, s.ResetAfter)
 	}
+	if c.rejected != 0 {
+		causes = append(causes, c.rejected.Error())
+	}
 	message := strings.Join(causes, "; ")
 	switch {
 	case d.Outcome == policy.Denied:
@@ -94,7 +97,7 @@ func (c *Call) cause(s *policy.Status) string {
 		}
 		return fmt.Sprint(n, " ", s.Rule.CostName)
 	}
-	if s == c.tooLargeFor {
+	if s.IsShut() {
 		return fmt.Sprintf("the call may cost %s, and rule %q never allows more than %s; shorten the prompt or lower the output cap",
 			text(s.Cost), s.Rule.Name, text(s.Capacity))
 	}

@@ -44,6 +44,9 @@ const modelCall = `{path: /v1/chat/completions, headers: {Authorization: Bearer 
 
 func TestCasesThatPass(t *testing.T) {
 	for name, c := range map[string][2]string{
+		"a prompt with more bytes than its limit": {"llm:\nrules: [{name: r, limit: 1000/day, cost: tokens}]", `
+- {request: {path: /v1/embeddings, body: {model: m, input: ` + strings.Repeat("tide ", 300) + `}}, expect: 200}
+- {request: {path: /v1/responses, body: {model: m, input: ` + strings.Repeat("3f", 600) + `}}, expect: 429, rule: r}`},
 		"repeats and pauses": {login, `
 - {request: {ip: 192.0.2.1, path: /login}, times: 5, expect: 200}
 - {request: {ip: 192.0.2.1, path: /login}, expect: 429, rule: login, retry_after: 12s, remaining: 0}

@@ -23,12 +23,20 @@ func eachRefusal(d *policy.Decision, visit func(refusal)) {
 	for i := range d.Limits {
 		if s := &d.Limits[i]; s.Refused() && !s.Repeat && !s.AddressBanned {
 			explained = explained || !s.Shadow
-			visit(refusal{s.Rule.Name, s.Reason.String(), planOf(s), s.Rule.Secret, s.Shadow, s.Degraded, s.RetryAfter, s})
+			visit(refusal{s.Rule.Name, s.Reason.String(), planOf(s), s.Rule.Secret, s.Shadow, s.Degraded, waitOf(s), s})
 		}
 	}
 	if !explained {
 		visit(refusal{reason: d.Outcome.String(), retryAfter: d.RetryAfter})
 	}
+}
+
+// waitOf returns 0 if no wait would help.
+func waitOf(s *policy.Status) time.Duration {
+	if s.IsShut() && s.Reason == policy.OverLimit {
+		return 0
+	}
+	return s.RetryAfter
 }
 
 // planOf returns the plan whose limit applied. Without a limit, the name could be a stranger's.

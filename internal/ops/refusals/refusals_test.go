@@ -130,6 +130,16 @@ func TestAFloodWritesFewLinesAndHidesNoOtherRule(t *testing.T) {
 	})
 }
 
+func TestARequestThatNeverFitsIsLoggedWithNoWait(t *testing.T) {
+	var out strings.Builder
+	log, d := newLog(t, &out), refused("budget", "k")
+	d.Limits[0].NeverFits = true
+	log.Observe(d)
+	if log.Close(); !strings.Contains(out.String(), "retry_after_ms=0 ") {
+		t.Errorf("the log:\n%s", &out)
+	}
+}
+
 func TestManyRulesShareOneBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder

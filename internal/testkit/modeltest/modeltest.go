@@ -14,12 +14,16 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Provider answers calls in each API's own form. A prompt has a token for each "tide" in it. The
+// Provider answers calls in each API's own form. A prompt has a token for each "tide" and each "#" in it. The
 // answer has as many as the header Want says, or 20, but never more than the call's cap.
 type Provider struct {
 	// Pause, if set, is called in a stream after its first token.
 	Pause func(*http.Request)
+	// Counter is the path at which it counts tokens, if at any: one of the constants.
+	Counter string
 
+	// Counts is how many requests to count it has had, at any path.
+	Counts atomic.Int64
 	// Billed is the tokens of every call so far. One that was cut off is billed in full.
 	Billed atomic.Int64
 	// Last is the latest call.
@@ -36,7 +40,11 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	data, _ := io.ReadAll(r.Body) // a body that is cut short is a short prompt
 	body := string(data)
 	p.Last.Store(&Call{r, body})
-	in := int64(strings.Count(body, "tide"))
+	if countPaths.MatchString(r.URL.Path) {
+		p.count(w, r, body)
+		return
+	}
+	in := tokens(body)
 	want, _ := strconv.ParseInt(r.Header.Get("Want"), 10, 64)
 	out := cmp.Or(want, 20)
 	for _, limit := range gjson.GetMany(body, "max_tokens", "max_completion_tokens", "max_output_tokens", "generationConfig.maxOutputTokens") {
@@ -74,6 +82,8 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 }
+
+func tokens(text string) int64 { return int64(strings.Count(text, "tide") + strings.Count(text, "#")) }
 
 // answer returns "High water" as one body, and as events.
 func answer(path string, in, out int64, withUsage bool) (whole string, events []string) {

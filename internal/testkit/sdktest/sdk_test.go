@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -25,7 +26,8 @@ import (
 	"github.com/tidegate/tidegate/policy"
 )
 
-const prompt = "tide tide tide"
+// prompt is 1,000 tokens in 5,000 bytes.
+var prompt = strings.Repeat("tide ", 1000)
 
 // A call asks through an SDK, and returns the answer's text.
 type call func(ctx context.Context, gateway, key string) (string, error)
@@ -131,13 +133,13 @@ type gateway struct {
 	requests atomic.Int64
 }
 
-// start runs a gateway that lets the team red make calls at a rate.
-func start(t *testing.T, rate string) *gateway {
+// start runs a gateway that lets the team red make calls at a rate, within a budget of tokens.
+func start(t *testing.T, rate, budget string, upstream http.Handler) *gateway {
 	t.Helper()
 	rules := e2e.File(t, `tables: {teams: {file: teams.csv, by: header.X-Api-Key}}
 attributes: {team: {from: teams.team, required: true}}
 llm: {key: {file: key}}
-rules: [{name: tokens, key: [team], limit: 100000/300d, cost: tokens}, {name: calls, limit: `+rate+`}]`)
+rules: [{name: tokens, key: [team], limit: `+budget+`/300d, cost: tokens}, {name: calls, limit: `+rate+`}]`)
 	for name, text := range map[string]string{"teams.csv": "key,team\nred-key,red\n", "key": "real-key"} {
 		if err := os.WriteFile(filepath.Join(filepath.Dir(rules), name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -151,7 +153,7 @@ rules: [{name: tokens, key: [team], limit: 100000/300d, cost: tokens}, {name: ca
 	if err != nil {
 		t.Fatal(err)
 	}
-	provider := httptest.NewServer(new(modeltest.Provider))
+	provider := httptest.NewServer(upstream)
 	t.Cleanup(provider.Close)
 	g, forward := &gateway{policy: p}, limit(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: provider.Listener.Addr().String()}))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -170,13 +172,13 @@ func TestSDKsAreMeteredAndRaiseTheirOwnErrors(t *testing.T) {
 	}
 	for name, ask := range calls {
 		t.Run(name, func(t *testing.T) {
-			g := start(t, "1/30d")
+			g := start(t, "1/30d", "100000", new(modeltest.Provider))
 			if text, err := ask(t.Context(), g.url, "red-key"); text != "High water" || err != nil {
 				t.Fatalf("%q, %v", text, err)
 			}
-			e2e.Eventually(t, "the call is settled at 23 tokens", func() bool {
+			e2e.Eventually(t, "the call is settled at 1,020 tokens", func() bool {
 				state, err := g.policy.Inspect(t.Context(), "tokens", "red")
-				return err == nil && state.Limits[0].Remaining == 100_000-23
+				return err == nil && state.Limits[0].Remaining == 100_000-1020
 			})
 			for key, want := range map[string]int{"red-key": 429, "stranger": 401} {
 				_, err := ask(t.Context(), g.url, key)
@@ -196,7 +198,7 @@ func TestSDKsWaitAsLongAsTheyAreTold(t *testing.T) {
 	for _, name := range []string{"chat", "messages"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := start(t, "1/2s")
+			g := start(t, "1/2s", "100000", new(modeltest.Provider))
 			for range 2 {
 				if _, err := calls[name](t.Context(), g.url, "red-key"); err != nil {
 					t.Fatal(err)
@@ -204,6 +206,34 @@ func TestSDKsWaitAsLongAsTheyAreTold(t *testing.T) {
 			}
 			if n := g.requests.Load(); n > 3 {
 				t.Errorf("%d requests, want one retry at most", n)
+			}
+		})
+	}
+}
+
+// The budget is too small for the prompt's bytes, and for its estimate.
+func TestSDKsCallsAreCounted(t *testing.T) {
+	counters := map[string]string{"chat": modeltest.OpenAI, "responses": modeltest.OpenAI, "messages": modeltest.Anthropic, "gemini": modeltest.Gemini}
+	for name, ask := range calls {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			api := strings.TrimSuffix(name, " stream")
+			provider := &modeltest.Provider{Counter: counters[api]}
+			var failed atomic.Bool
+			failed.Store(api == "gemini") // Google's SDK does not retry
+			g := start(t, "9/s", "1500", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if !failed.Swap(true) {
+					w.WriteHeader(http.StatusBadGateway)
+					return
+				}
+				provider.ServeHTTP(w, r)
+			}))
+			if text, err := ask(t.Context(), g.url, "red-key"); text != "High water" || err != nil {
+				t.Fatalf("%q, %v", text, err)
+			}
+			_, err := ask(t.Context(), g.url, "red-key")
+			if status, _ := typed(err); status != http.StatusTooManyRequests || provider.Billed.Load() != 1020 {
+				t.Errorf("the second call got %v, and the bill is %d", err, provider.Billed.Load())
 			}
 		})
 	}
