@@ -384,7 +384,7 @@ components:
           description: Leave undecided the checks that meet a rule with a queue, so that the answer waits for none.
         any_order:
           type: boolean
-          description: Decide side by side the checks that meet a leased limit or span Cluster slots, as separate requests would be.
+          description: Decide side by side the checks that need round trips of their own, such as those that span Cluster slots, as separate requests would be.
     Result:
       type: object
       description: A check's answer, or else its error, or else that it was skipped.

@@ -11,8 +11,11 @@ func (d *Decision) charge(ctx context.Context, w waiting, refused bool) (err err
 	if len(d.Limits) == 1 && !d.estimated && d.Limits[0].takeAlone() {
 		return nil
 	}
-	switch patient := d.addCharges(refused); {
-	case !patient:
+	if !d.batch.Begun() {
+		d.patient = d.addCharges(refused)
+	}
+	switch {
+	case !d.patient:
 		err = d.batch.Do(ctx)
 	case w == sleep:
 		err = d.wait(ctx)

@@ -33,12 +33,28 @@ const (
 )
 
 func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Request) error {
-	d.reset(p)
-	var began time.Duration
-	if p.observer != nil {
-		began = time.Since(epoch)
+	if err := p.prepare(ctx, d, reqs...); err != nil {
+		return err
 	}
-	observed := false
+	return d.finish(ctx, w)
+}
+
+// progress is what the first half of a decision leaves for the second.
+type progress struct {
+	began    time.Duration // since the epoch, if there is an observer
+	asked    time.Time     // if usage is kept
+	observed bool
+	resolved bool // its quotas were found ahead of [Decision.enforce]
+	banned   bool // as [Decision.resolve] reports
+	patient  bool // as [Decision.addCharges] reports
+}
+
+// prepare finds the request's rules and keys. It charges nothing.
+func (p *Policy) prepare(ctx context.Context, d *Decision, reqs ...*Request) error {
+	d.reset(p)
+	if p.observer != nil {
+		d.began = time.Since(epoch)
+	}
 	for i, req := range reqs {
 		if err := d.gather(ctx, reqs, i); err != nil {
 			return err
@@ -49,15 +65,19 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 		if req.SkipQueues && d.anyStatus(func(s *Status) bool { return s.Rule.MaxWait > 0 && !s.Shadow }) {
 			return ErrSkipped
 		}
-		observed = observed || req.Mode != Peek
+		d.observed = d.observed || req.Mode != Peek
 	}
 	if len(reqs) > 1 {
 		d.mergeViews()
 	}
-	var asked time.Time
 	if d.set.keepsUsage {
-		asked = p.now()
+		d.asked = p.now()
 	}
+	return nil
+}
+
+// finish decides a prepared request, and tells those who count decisions.
+func (d *Decision) finish(ctx context.Context, w waiting) error {
 	if d.Outcome == Denied {
 		d.Limits = d.Limits[:0]
 	} else if err := d.enforce(ctx, w); err != nil {
@@ -67,10 +87,10 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 		d.hideIdentity()
 	}
 	if d.set.keepsUsage {
-		d.countUsage(asked)
+		d.countUsage(d.asked)
 	}
-	if p.observer != nil && observed {
-		if d.Elapsed = time.Since(epoch) - began; w == sleep {
+	if p := d.policy; p.observer != nil && d.observed {
+		if d.Elapsed = time.Since(epoch) - d.began; w == sleep {
 			d.Elapsed = max(d.Elapsed-d.Delay, 0)
 		}
 		d.observing = ctx
@@ -87,13 +107,12 @@ var epoch = time.Now()
 // before lets the request by. Rate limits come before guards so that a client far over its quota
 // never takes a place in a queue.
 func (d *Decision) enforce(ctx context.Context, w waiting) error {
-	if d.set.hasMonths {
-		d.enterMonths(ctx)
+	if !d.resolved {
+		if err := d.findQuotas(ctx); err != nil {
+			return err
+		}
 	}
-	banned, err := d.resolve()
-	if err != nil {
-		return err
-	}
+	banned := d.banned
 	if banned && d.refusesOnlyAsStranger() {
 		return d.turnAway(ctx, w)
 	}
@@ -106,6 +125,15 @@ func (d *Decision) enforce(ctx context.Context, w waiting) error {
 		return d.admitThroughRooms(ctx, w)
 	}
 	return d.admit(ctx, w, banned)
+}
+
+// findQuotas is the step of enforce that comes before any refusal.
+func (d *Decision) findQuotas(ctx context.Context) (err error) {
+	if d.set.hasMonths {
+		d.enterMonths(ctx)
+	}
+	d.banned, err = d.resolve()
+	return err
 }
 
 // admit is the steps of enforce that come after bans.

@@ -108,16 +108,32 @@ func (d *Decision) enterMonths(ctx context.Context) {
 	now := d.policy.now().UnixNano()
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		ms := s.Rule.months
-		if ms == nil || attr.IsFallback(s.key) || s.Refused() && !s.isReport() && !s.Shadow {
+		if !s.hasMonth() {
 			continue
 		}
 		s.month = d.monthOf(ctx, s, now)
 		// At the very end, the store may already be opening the next month, which goes by the request's day.
-		if _, end := ms.whole(s.month); end-now > int64(monthSkew) {
+		if _, end := s.Rule.months.whole(s.month); end-now > int64(monthSkew) {
 			s.renewsOn = s.month.day
 		}
 	}
+}
+
+func (s *Status) hasMonth() bool {
+	return s.Rule.months != nil && !attr.IsFallback(s.key) && (!s.Refused() || s.isReport() || s.Shadow)
+}
+
+// knowsMonths reports whether enterMonths can do without the store.
+func (d *Decision) knowsMonths() bool {
+	now := d.policy.now().UnixNano()
+	for i := range d.Limits {
+		if s := &d.Limits[i]; s.hasMonth() {
+			if _, end := s.Rule.months.whole(monthNumbered(s.Rule.months.latest.Known(s.key))); now >= end {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // monthOf returns the month in progress, which a charge opens if there is none. While the store

@@ -36,7 +36,7 @@ func (d *Decision) refusesOnlyAsStranger() bool {
 
 // turnAway refuses a stranger, and charges the limits on its address.
 func (d *Decision) turnAway(ctx context.Context, w waiting) error {
-	d.Limits = slices.DeleteFunc(d.Limits, func(s Status) bool { return !s.Refused() && !s.isReport() && !s.isOnAddress() })
+	d.keepStrangersLimits()
 	if err := d.charge(ctx, w, false); err != nil {
 		return err
 	}
@@ -44,6 +44,10 @@ func (d *Decision) turnAway(ctx context.Context, w waiting) error {
 	d.Limits = slices.DeleteFunc(d.Limits, func(s Status) bool { return !s.Refused() && !s.isReport() })
 	d.conclude()
 	return nil
+}
+
+func (d *Decision) keepStrangersLimits() {
+	d.Limits = slices.DeleteFunc(d.Limits, func(s Status) bool { return !s.Refused() && !s.isReport() && !s.isOnAddress() })
 }
 
 // CountTurnedAway is for a request that the front end refuses itself, without a decision. If its

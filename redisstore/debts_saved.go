@@ -245,5 +245,5 @@ func (d savedDoubt) load(limits []*algo.Limit) lostCall {
 		request:  request{err: errLastRun, mayHaveRun: true},
 		replyKey: &replyKey{name: d.ReplyKey, inherited: true}, run: d.Run, plain: d.Plain, replySize: d.ReplySize,
 	}
-	return lostCall{call{store.WithFollowers(ops), loadKeys(d.Keys), sc, d.First}, d.At}
+	return lostCall{call{ops: store.WithFollowers(ops), keys: loadKeys(d.Keys), scriptCall: sc, first: d.First}, d.At}
 }

@@ -8,11 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/limit/convoy"
 	"github.com/tidegate/tidegate/internal/limit/store"
 )
 
 const (
-	// batchOps is when a batch is full. It bounds how long one script blocks
+	// batchOps is when a batch, or a script call, is full. It bounds how long one script blocks
 	// Redis, and with one more call on top every index still fits a byte.
 	batchOps = 128
 	_        = byte(batchOps + store.MaxOps + 2)
@@ -50,22 +51,21 @@ type batch struct {
 	requests    []*request
 	queued      time.Time     // zero if it left at once, and then
 	done        chan struct{} // this is nil
-	ordered     bool          // its calls are a convoy's
 }
 
 // alone, in place of a partition, asks for a script call that no other call joins and that has no reply key.
 const alone = -1
 
 // scriptCallFor returns the script call that such a call can join.
-func (b *batch) scriptCallFor(partition int, plain bool) *scriptCall {
+func (b *batch) scriptCallFor(partition int, plain, ordered bool) *scriptCall {
 	for _, sc := range slices.Backward(b.scriptCalls) {
 		if sc.partition != partition || partition == alone {
 			continue
 		}
-		if sc.plain == plain {
+		if sc.plain == plain && sc.size < batchOps {
 			return sc
 		}
-		if b.ordered {
+		if ordered {
 			break // or the call would run before one that came earlier
 		}
 	}
@@ -79,6 +79,7 @@ func (p *pipeline) submit(ctx context.Context, size int, join func(*batch)) erro
 	if err := p.store.refusal(ctx, p); err != nil {
 		return err
 	}
+	convoy.BeforeTrip(ctx)
 	// A caller that may have to leave first cannot make the trip itself.
 	ownDeadline, hasDeadline := ctx.Deadline()
 	staysToTheEnd := !hasDeadline || time.Until(ownDeadline) >= p.store.timeout
@@ -123,7 +124,7 @@ func (b *batch) await(ctx context.Context) error {
 	}
 }
 
-func (b *batch) hasRoom() bool { return b.size < batchOps && !b.ordered }
+func (b *batch) hasRoom() bool { return b.size < batchOps }
 
 // openBatch returns a queued batch with room.
 func (p *pipeline) openBatch() *batch {

@@ -91,7 +91,7 @@ func TestPlainCallsEqualAnyOthers(t *testing.T) {
 				}
 				for range max(r.IntN(16)-7, 1) {
 					for side, name := range []string{"plain", "other"} {
-						c := call{scriptCall: b.scriptCallFor(0, name == "plain")}
+						c := call{scriptCall: b.scriptCallFor(0, name == "plain", false)}
 						for _, op := range group {
 							op.Name = name
 							c.ops, c.keys = append(c.ops, &op), append(c.keys, s.addressOf(&op))

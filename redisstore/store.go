@@ -62,6 +62,7 @@ type Store struct {
 type contract interface {
 	store.Store
 	store.Creditor
+	store.Pipeliner
 	store.Reports
 	store.SharedRecords
 	store.Slots

@@ -27,6 +27,7 @@ type scriptCall struct {
 	request
 	partition int
 	plain     bool
+	size      int           // in ops
 	done      chan struct{} // its batch's
 	replyKey  *replyKey
 	run       int64
@@ -64,7 +65,7 @@ func fieldsOf(op *store.Op) int {
 
 // add appends a call.
 func (sc *scriptCall) add(ops []*store.Op, keys []address) place {
-	sc.replySize = max(sc.replySize, replyHead)
+	sc.size, sc.replySize = sc.size+len(ops), max(sc.replySize, replyHead)
 	if sc.plain {
 		return sc.addTakes(ops, keys)
 	}

@@ -34,6 +34,7 @@ type call struct {
 	request  policy.Request
 	decision policy.Decision
 	answer   wire.Answer
+	cancel   context.CancelFunc
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
@@ -49,7 +50,8 @@ func (a *API) ask(w http.ResponseWriter, r *http.Request, decide func(context.Co
 	if !ReadJSON(w, r, &c.question) {
 		return
 	}
-	if err := c.answerBy(r.Context(), decide); err != nil {
+	err := decide(c.begin(r.Context()), c)
+	if c.end(err); err != nil {
 		reply.Error(w, err)
 		return
 	}
@@ -65,19 +67,20 @@ func newCall() *call {
 	return c
 }
 
-// answerBy has decide fill in the decision for the call's question, and ends it, since no response will be seen.
-func (c *call) answerBy(ctx context.Context, decide func(context.Context, *call) error) error {
-	ctx, cancel := c.question.TimeoutMS.bound(ctx)
-	defer cancel()
+// begin turns the call's question into its request, and returns the context to decide that in.
+func (c *call) begin(ctx context.Context) context.Context {
+	ctx, c.cancel = c.question.TimeoutMS.bound(ctx)
 	c.request, c.answer = c.question.Request(), wire.Answer{Limits: c.answer.Limits}
-	if err := decide(ctx, c); err != nil {
-		return err
-	}
-	if d := &c.decision; d.NeedsDone() {
+	return ctx
+}
+
+// end ends the call's decision, unless that failed, since no response will be seen.
+func (c *call) end(err error) {
+	if d := &c.decision; err == nil && d.NeedsDone() {
 		c.answer.Unenforced = needingDone(d)
 		d.Done(policy.Result{Ignore: true})
 	}
-	return nil
+	c.cancel()
 }
 
 // respond answers with d. The body may already hold a ticket, a slot or the unenforced rules.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -13,7 +14,6 @@ import (
 
 	"github.com/tidegate/tidegate/internal/front/api/wire"
 	"github.com/tidegate/tidegate/internal/front/reply"
-	"github.com/tidegate/tidegate/internal/limit/convoy"
 	"github.com/tidegate/tidegate/policy"
 )
 
@@ -23,6 +23,8 @@ type batch struct {
 	TimeoutMS  amount `json:"timeout_ms"`
 	SkipQueues bool   `json:"skip_queues"`
 	AnyOrder   bool   `json:"any_order"`
+
+	calls []*call // of the checks that are open
 }
 
 // maxKeptCheck bounds each buffer of a pooled batch, which could otherwise hold a large one in every place.
@@ -74,14 +76,13 @@ var (
 func (a *API) batch(w http.ResponseWriter, r *http.Request) {
 	b := batches.Get().(*batch)
 	defer b.release()
-	if *b = (batch{Checks: b.Checks[:0]}); !readJSON(w, r, b, wire.MaxBatchBytes, leniently) {
+	if *b = (batch{Checks: b.Checks[:0], calls: b.calls}); !readJSON(w, r, b, wire.MaxBatchBytes, leniently) {
 		return
 	}
 	ctx, cancel := b.TimeoutMS.bound(r.Context())
 	defer cancel()
-	convoy.Run(ctx, len(b.Checks), b.AnyOrder, func(ctx context.Context, i int) {
-		b.Checks[i] = a.result(ctx, b.Checks[i], b.SkipQueues)
-	})
+	b.calls = slices.Grow(b.calls[:0], len(b.Checks))[:len(b.Checks)]
+	a.Policy.DecideEach(ctx, b, b.AnyOrder)
 
 	buf := newBuffer()
 	defer buffers.Put(buf)
@@ -97,23 +98,45 @@ func (a *API) batch(w http.ResponseWriter, r *http.Request) {
 	writeBody(w, http.StatusOK, buf)
 }
 
-// result decides a check, and writes its [wire.Result] over it.
-func (a *API) result(ctx context.Context, check []byte, skipQueues bool) []byte {
+// Len implements [policy.Checks].
+func (b *batch) Len() int { return len(b.Checks) }
+
+// Open reads a check, or writes over it why it cannot be read.
+func (b *batch) Open(ctx context.Context, i int) (context.Context, *policy.Request, *policy.Decision) {
 	c := newCall()
-	defer calls.Put(c)
+	if status, detail := readCheck(b.Checks[i], &c.question); status != http.StatusOK {
+		calls.Put(c)
+		b.Checks[i] = failed(b.Checks[i], status, detail)
+		return ctx, nil, nil
+	}
+	ctx = c.begin(ctx)
+	b.calls[i], c.request.SkipQueues = c, b.SkipQueues
+	return ctx, &c.request, &c.decision
+}
+
+func readCheck(check []byte, q *Question) (status int, detail string) {
 	switch {
 	case len(check) > maxBodyBytes:
-		return failed(check, http.StatusRequestEntityTooLarge, fmt.Sprintf("the check is larger than %d bytes", maxBodyBytes))
+		return http.StatusRequestEntityTooLarge, fmt.Sprintf("the check is larger than %d bytes", maxBodyBytes)
 	case jsontext.Value(check).Kind() != '{':
-		return failed(check, http.StatusBadRequest, "a check must be a JSON object")
+		return http.StatusBadRequest, "a check must be a JSON object"
 	}
-	if err := json.Unmarshal(check, &c.question, strictly); err != nil {
-		return failed(check, http.StatusBadRequest, explain(err))
+	if err := json.Unmarshal(check, q, strictly); err != nil {
+		return http.StatusBadRequest, explain(err)
 	}
-	err := c.answerBy(ctx, func(ctx context.Context, c *call) error {
-		c.request.SkipQueues = skipQueues
-		return a.Policy.Decide(ctx, &c.request, &c.decision)
-	})
+	return http.StatusOK, ""
+}
+
+// Close writes a check's result over it.
+func (b *batch) Close(i int, err error) {
+	c := b.calls[i]
+	c.end(err)
+	b.Checks[i], b.calls[i] = c.result(b.Checks[i], err), nil
+	calls.Put(c)
+}
+
+// result writes the call's [wire.Result] over check.
+func (c *call) result(check []byte, err error) []byte {
 	if errors.Is(err, policy.ErrSkipped) {
 		return append(check[:0], `{"allowed":false,"skipped":true}`...)
 	} else if err != nil {

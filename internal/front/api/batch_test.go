@@ -1,11 +1,13 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -19,7 +21,8 @@ import (
 
 type batcher struct {
 	*testing.T
-	mux *http.ServeMux
+	mux    *http.ServeMux
+	policy *policy.Policy
 }
 
 func newBatcher(t *testing.T, rules string, opts ...policy.Option) batcher {
@@ -28,7 +31,7 @@ func newBatcher(t *testing.T, rules string, opts ...policy.Option) batcher {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { p.Close() })
-	b := batcher{t, http.NewServeMux()}
+	b := batcher{t, http.NewServeMux(), p}
 	(&API{Policy: p}).Register(b.mux)
 	return b
 }
@@ -51,15 +54,11 @@ func (b batcher) results(options string, checks ...string) []wire.Result {
 
 func TestABatchAnswersAsItsChecksWouldOneByOne(t *testing.T) {
 	const rules = `rules: [{name: a, key: user, limit: 9/365d, algorithm: fixed-window}, {name: b, key: org, limit: 300/365d, algorithm: sliding-log}]`
-	store, err := redisstore.Open(redistest.Start(t).URL() + "?timeout=30s")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { store.Close() })
+	store := openRedis(t, redistest.Start(t).URL()+"?timeout=30s")
 	bad := []string{`7`, `{"cost": -1}`, `{"cost": 1, "cost": 2}`, `{"user": "a"}`, `{"cost": 10}`, "{\"attributes\": {\"user\": \"\xff\"}}"}
 	for name, batched := range map[string]batcher{"memory": newBatcher(t, rules), "Redis": newBatcher(t, rules, policy.WithStore(store))} {
 		single, random := newBatcher(t, rules), rand.New(rand.NewPCG(1, 2))
-		for _, size := range []int{50, 1, 0, 400} {
+		for _, size := range []int{50, 1, 0, 900} {
 			checks := make([]string, size)
 			for i := range checks {
 				checks[i] = fmt.Sprintf(`{"attributes": {"user": "%d", "org": "o"}, "cost": %d}`, random.IntN(size), random.IntN(5))
@@ -80,21 +79,76 @@ func TestABatchAnswersAsItsChecksWouldOneByOne(t *testing.T) {
 	}
 }
 
-func TestABatchIsOneRoundTrip(t *testing.T) {
-	store, err := redisstore.Open(redistest.Start(t).URL() + "?timeout=30s")
+func openRedis(t *testing.T, url string) *redisstore.Store {
+	store, err := redisstore.Open(url)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { store.Close() })
-	b := newBatcher(t, `rules: [{name: a, key: user, limit: 9/min}, {name: b, limit: 999/min}]`, policy.WithStore(store))
-	checks := make([]string, 50)
-	for i := range checks {
-		checks[i] = fmt.Sprintf(`{"attributes": {"user": "%d"}}`, i)
+	return store
+}
+
+func TestABatchIsOneRoundTrip(t *testing.T) {
+	url := redistest.Start(t).URL() + "?timeout=30s&prefix="
+	for name, rules := range map[string]string{
+		"plain":     `rules: [{name: a, key: user, limit: 9/min}, {name: b, limit: 999/min}]`,
+		"queue":     `rules: [{name: a, key: user, limit: 9/min, queue: {size: 5, wait: 9s}}, {name: b, limit: 999/min, concurrency: 1}]`,
+		"mixed":     `rules: [{name: a, match: {path: /0}, key: user, limit: 9/min, algorithm: sliding-log}, {name: b, match: {path: /1}, limit: 999/min}]`,
+		"strangers": `{attributes: {id: {from: header.X-Id, required: true}}, rules: [{name: a, key: id, limit: 9/min}, {name: b, key: ip, limit: 9/min}]}`,
+	} {
+		store := openRedis(t, url+name)
+		b := newBatcher(t, rules, policy.WithStore(store))
+		checks := make([]string, 300)
+		for i := range checks {
+			checks[i] = fmt.Sprintf(`{"attributes": {"user": "%d", "ip": "10.0.0.%d", "path": "/%d"}}`, i, i%200, i%3)
+		}
+		checks[7] = "7"
+		before := store.Stats().RoundTrips
+		results := b.results("", checks...)
+		if trips := store.Stats().RoundTrips - before; trips != 1 {
+			t.Errorf("%s took %d", name, trips)
+		}
+		for i, got := range results {
+			if got.Allowed != (i != 7 && name != "strangers") || got.Degraded {
+				t.Fatalf("%s, check %d: got %+v", name, i, got)
+			}
+		}
 	}
+}
+
+func TestChecksOnRedisQueueInOrderAndLeaveTheirSeats(t *testing.T) {
+	store := openRedis(t, redistest.Start(t).URL()+"?timeout=30s")
+	b := newBatcher(t, `rules: [{name: q, key: user, limit: 1/h, burst: 1, queue: {size: 2, wait: 3h}}]`, policy.WithStore(store))
+	ann, bob := `{"attributes": {"user": "ann"}}`, `{"attributes": {"user": "bob"}}`
 	before := store.Stats().RoundTrips
-	b.results("", checks...)
-	if trips := store.Stats().RoundTrips - before; trips != 1 {
-		t.Errorf("it took %d", trips)
+	ctx, leave := context.WithCancel(t.Context())
+	w, answered := httptest.NewRecorder(), make(chan struct{})
+	go func() {
+		defer close(answered)
+		body := `{"checks": [` + strings.Join([]string{ann, ann, ann, ann, bob}, ",") + `]}`
+		b.mux.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, "/v1/batch", strings.NewReader(body)))
+	}()
+	waiting := func() int { return b.policy.Stats().Rules[0].Rate.Waiters }
+	redistest.Eventually(t, "two checks wait", func() bool { return store.Stats().RoundTrips > before && waiting() == 2 })
+	leave()
+	<-answered
+	var answer struct{ Results []wire.Result }
+	if err := json.Unmarshal(w.Body.Bytes(), &answer); err != nil {
+		t.Fatal(err)
+	}
+	if r := answer.Results; !r[0].Allowed || r[1].Error == "" || r[2].Error == "" || r[3].Status != http.StatusTooManyRequests || !r[4].Allowed || waiting() != 0 {
+		t.Errorf("got %s, with %d still waiting", w.Body, waiting())
+	}
+}
+
+func TestABatchKeepsItsOrderWhileRedisIsDown(t *testing.T) {
+	server := redistest.Start(t)
+	b := newBatcher(t, `rules: [{name: a, limit: 10/day}]`, policy.WithStore(openRedis(t, server.URL())))
+	server.Kill()
+	for i, got := range b.results("", slices.Repeat([]string{"{}"}, 30)...) {
+		if !got.Degraded || got.Allowed != (i < 10) {
+			t.Fatalf("check %d got %+v", i, got)
+		}
 	}
 }
 
@@ -104,11 +158,7 @@ func TestChecksOfSeveralStepsKeepTheirOrder(t *testing.T) {
 		"a Cluster": {redistest.StartCluster(t).URL(), "false"},
 		"a lease":   {redistest.Start(t).URL(), "true"},
 	} {
-		store, err := redisstore.Open(c.url + "?timeout=30s")
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { store.Close() })
+		store := openRedis(t, c.url+"?timeout=30s")
 		b := newBatcher(t, `rules: [{name: all, limit: 100/365d, lease: `+c.lease+`}, {name: each, match: {path: /a}, key: user, limit: 1/365d}]`,
 			policy.WithStore(store))
 		var checks []string
@@ -127,11 +177,7 @@ func TestChecksOfSeveralStepsKeepTheirOrder(t *testing.T) {
 }
 
 func TestChecksInAnyOrderShareRoundTripsOnACluster(t *testing.T) {
-	store, err := redisstore.Open(redistest.StartCluster(t).URL() + "?timeout=30s")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { store.Close() })
+	store := openRedis(t, redistest.StartCluster(t).URL()+"?timeout=30s")
 	b := newBatcher(t, `rules: [{name: a, key: user, limit: 9/min}, {name: b, limit: 999/min}]`, policy.WithStore(store))
 	checks := make([]string, 100)
 	for i := range checks {

@@ -62,7 +62,8 @@ type Batch struct {
 	Charges []*Charge
 
 	sorted    []*Charge
-	ops       []*store.Op
+	call      store.Call
+	headStart headStart
 	local     memory.Group
 	followers []algo.Op
 }
@@ -128,6 +129,8 @@ func (b *Batch) Do(ctx context.Context) error {
 		return ErrTooManyCharges
 	case !slices.ContainsFunc(b.Charges, (*Charge).isShared):
 		b.applyInProcess(b.Charges)
+	case b.Begun():
+		return b.resume(ctx)
 	case b.refuseFromMemory():
 	case len(b.Charges) == 1:
 		return b.applyShared(ctx, b.Charges)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/limit/algo"
-	"github.com/tidegate/tidegate/internal/limit/convoy"
 	"github.com/tidegate/tidegate/internal/limit/store"
 )
 
@@ -21,9 +20,10 @@ const inProcess = store.Nearby - 1
 // the whole may briefly refuse too much but never admits too much.
 func (b *Batch) doInParts(ctx context.Context) error {
 	b.sort()
-	if slices.ContainsFunc(b.sorted[1:], func(c *Charge) bool { return !b.sorted[0].sharesCallWith(c) }) {
-		ctx = convoy.Hold(ctx)
-	}
+	return b.doSorted(ctx)
+}
+
+func (b *Batch) doSorted(ctx context.Context) error {
 	delay, err := b.commonDelay(ctx)
 	if err != nil {
 		return err
@@ -133,16 +133,7 @@ func (b *Batch) apply(ctx context.Context, part []*Charge) error {
 }
 
 func (b *Batch) applyShared(ctx context.Context, part []*Charge) error {
-	b.ops = b.ops[:0]
-	for _, c := range part {
-		b.ops = append(b.ops, &c.Op)
-	}
-	leader := convoy.Leader(ctx)
-	if leader != nil && part[0].Meter.nearby { // a lease's own calls for blocks would overtake this one
-		leader = convoy.Leader(convoy.Hold(ctx))
-	}
-	part[0].Leader = leader
-	err := part[0].Meter.Store.Apply(ctx, b.ops)
+	err := b.callStore(ctx, part)
 	if err == nil {
 		for _, c := range part {
 			c.remember()

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/limit/algo"
-	"github.com/tidegate/tidegate/internal/limit/convoy"
 )
 
 // MaxRegistered is the highest number that a [Register] holds.
@@ -46,9 +45,6 @@ func (r Register) Replace(ctx context.Context, key string, most, with int64) (n 
 
 func (r Register) ask(ctx context.Context, b *Batch) (n int64, ok bool) {
 	defer b.Release()
-	if r.Meter.Store != nil {
-		ctx = convoy.Hold(ctx) // the caller's own charges are still to come
-	}
 	if b.Do(ctx) != nil || b.StoreErr() != nil {
 		return 0, false
 	}

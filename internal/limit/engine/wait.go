@@ -11,14 +11,27 @@ import (
 // turn would come after ctx's deadline, or that finds too many waiting, is
 // refused at once. If ctx ends first, the turn is given back.
 func (b *Batch) Wait(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
+	if !b.Begun() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		b.seat(ctx)
+	}
+	defer b.leaveSeats()
+	if err := b.Do(ctx); err != nil || !b.Allowed() || b.Delay() == 0 {
 		return err
 	}
+	err := sleep.For(ctx, b.Delay(), nil)
+	if err != nil {
+		b.Undo(ctx)
+	}
+	return err
+}
+
+// seat leaves each charge the patience that ctx and the cap on waiters allow.
+func (b *Batch) seat(ctx context.Context) {
 	deadline, hasDeadline := ctx.Deadline()
 	seated := b.takeSeats()
-	if seated {
-		defer b.leaveSeats()
-	}
 	for _, c := range b.Charges {
 		switch {
 		case !seated:
@@ -28,14 +41,6 @@ func (b *Batch) Wait(ctx context.Context) error {
 			c.Patience = max(min(c.Patience, time.Until(deadline)-1), 1)
 		}
 	}
-	if err := b.Do(ctx); err != nil || !b.Allowed() || b.Delay() == 0 {
-		return err
-	}
-	err := sleep.For(ctx, b.Delay(), nil)
-	if err != nil {
-		b.Undo(ctx)
-	}
-	return err
 }
 
 // takeSeats counts the batch among the waiters of each patient charge, or of none if one is full.

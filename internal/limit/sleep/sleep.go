@@ -37,7 +37,7 @@ func For(ctx context.Context, d time.Duration, early <-chan struct{}) error {
 		s.Sleep(d)
 		return nil
 	}
-	convoy.Leader(ctx).Pass()
+	convoy.BeforeQueue(ctx)
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -7,7 +7,6 @@ import (
 	"errors"
 
 	"github.com/tidegate/tidegate/internal/limit/algo"
-	"github.com/tidegate/tidegate/internal/limit/convoy"
 )
 
 // MaxOps is the most ops that one call may carry.
@@ -21,8 +20,6 @@ type Op struct {
 	Key  string
 	// Shard keeps keys together: ops with equal shards are in one partition.
 	Shard string
-	// Leader is set in a call's first op if it leads a convoy, whose calls a store may send together.
-	Leader *convoy.Member
 	// Repeats is set by a store whose answer only repeats one that it has given before.
 	Repeats bool
 	// Followers is set by [WithFollowers]. Their results say where the key stands under each former shape.
