@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -18,7 +17,7 @@ const (
 	eagerBatches = 3
 	fullChecks   = 128
 	fullBytes    = wire.MaxBatchBytes / 2
-	// aloneFor is how long checks go one by one after a batch that decided none of its own.
+	// aloneFor is how long checks go one by one after the server has turned a whole batch away.
 	aloneFor = 5 * time.Second
 )
 
@@ -63,10 +62,8 @@ func (c *Client) check(ctx context.Context, q question) (answer, error) {
 		return c.post(ctx, "check", q)
 	}
 
-	shared := q
-	shared.TimeoutMS = 0 // nothing in a batch queues
-	m := &member{ctx: ctx}
-	if m.question, _ = json.Marshal(shared); len(m.question) > fullBytes/4 { // strings and numbers always encode
+	m := &member{ctx: ctx, question: appendCheck(make([]byte, 0, 128), &q)}
+	if len(m.question) > fullBytes/4 {
 		return c.post(ctx, "check", q)
 	}
 	b := c.join(m)
@@ -79,12 +76,21 @@ func (c *Client) check(ctx context.Context, q question) (answer, error) {
 	case m.err != nil:
 		return answer{}, m.err
 	case r.Skipped:
-		return c.post(ctx, "check", q)
+		return c.checkAgain(ctx, q, b.deadline)
 	case r.Error != "":
 		return answer{}, &Error{r.Status, r.Error}
 	default:
 		return answer{Answer: r.Answer, status: r.Status}, nil
 	}
+}
+
+// checkAgain sends by itself a check that its batch left undecided, in the time that the batch had left.
+func (c *Client) checkAgain(ctx context.Context, q question, deadline time.Time) (answer, error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	deadline, _ = ctx.Deadline()
+	q.TimeoutMS = serversShare(time.Until(deadline))
+	return c.post(ctx, "check", q)
 }
 
 func (c *Client) join(m *member) *batch {
@@ -107,12 +113,11 @@ func (c *Client) join(m *member) *batch {
 // sendAll sends b, and then whatever has gathered meanwhile.
 func (c *Client) sendAll(b *batch) {
 	for cb := &c.combiner; b != nil; {
-		c.send(b)
-		useless := len(b.members) > 0 && !slices.ContainsFunc(b.members, func(m *member) bool { return !m.result.Skipped })
+		unserved := c.send(b)
 		close(b.done)
 
 		cb.mu.Lock()
-		if useless {
+		if unserved {
 			cb.aloneUntil = time.Now().Add(aloneFor)
 		}
 		if b, cb.open = cb.open, nil; b == nil {
@@ -122,14 +127,14 @@ func (c *Client) sendAll(b *batch) {
 	}
 }
 
-// send gives each member that is still waiting its result or an error.
-func (c *Client) send(b *batch) {
+// send gives each member that is still waiting its result or an error. It reports whether the server takes no batches.
+func (c *Client) send(b *batch) (unserved bool) {
 	b.members = slices.DeleteFunc(b.members, func(m *member) bool {
 		m.err = m.ctx.Err()
 		return m.err != nil
 	})
 	if len(b.members) == 0 {
-		return
+		return false
 	}
 	body := append(make([]byte, 0, b.bytes+len(b.members)+80), `{"skip_queues":true,"any_order":true,"timeout_ms":`...)
 	body = append(strconv.AppendInt(body, serversShare(time.Until(b.deadline)), 10), `,"checks":[`...)
@@ -142,7 +147,7 @@ func (c *Client) send(b *batch) {
 
 	// Whatever answers so has decided nothing: an older server, or a gateway that routes only some paths.
 	problem, _ := errors.AsType[*Error](err)
-	unserved := problem != nil && problem.Status < http.StatusInternalServerError
+	unserved = problem != nil && problem.Status < http.StatusInternalServerError
 	if err == nil && len(a.Results) != len(b.members) {
 		err = &Error{a.status, "the batch's results do not match its checks"}
 	}
@@ -156,4 +161,5 @@ func (c *Client) send(b *batch) {
 			m.result = a.Results[i]
 		}
 	}
+	return unserved
 }

@@ -91,3 +91,38 @@ func TestACheckThatQueuesHoldsUpNoOther(t *testing.T) {
 		}
 	})
 }
+
+func TestChecksStillCombineAfterOthersHaveQueued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, server := dial("rules: [{name: q, match: {user: slow}, limit: 99/s, queue: {size: 30, wait: 30s}}]")
+		for _, id := range []string{"slow", "quick"} {
+			server.requests.Store(0)
+			var callers sync.WaitGroup
+			for range 50 {
+				callers.Go(func() { must(c.Check(t.Context(), user(id))) })
+			}
+			callers.Wait()
+		}
+		if n := server.requests.Load(); n > 5 {
+			t.Errorf("50 checks took %d requests", n)
+		}
+	})
+}
+
+func TestACheckThatIsSentAgainKeepsToTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const timeout = 3 * latency
+		_, server := dial("rules: [{name: q, limit: 1000/s, burst: 1, queue: {size: 99, wait: 1s}}]")
+		c := must(client.New(client.Config{URL: "http://tidegate", Transport: server, Timeout: timeout}))
+		var callers sync.WaitGroup
+		for range 50 {
+			callers.Go(func() {
+				began := time.Now()
+				if _, _ = c.Check(t.Context(), user("a")); time.Since(began) > timeout {
+					t.Errorf("a check took %v", time.Since(began))
+				}
+			})
+		}
+		callers.Wait()
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/front/api/wire"
@@ -55,11 +56,21 @@ type (
 	}
 )
 
+// read reports whether text is JSON that fits an answer.
+func (a *answer) read(text []byte) bool {
+	if results, ok := scanResults(text); ok {
+		a.Results = results
+		return true
+	}
+	return json.Unmarshal(text, a) == nil
+}
+
 func (a *answer) decision() Decision {
 	d := Decision{
 		Allowed: a.Allowed, Status: a.status, RetryAfter: time.Duration(a.RetryAfterMS) * time.Millisecond,
 		Shut: a.Shut, Degraded: a.Degraded, Unenforced: a.Unenforced,
 	}
+	d.Limits = slices.Grow(d.Limits, len(a.Limits))
 	for _, l := range a.Limits {
 		d.Limits = append(d.Limits, Limit{
 			Name: l.Name, Limit: orUnbounded(l.Limit), Remaining: orUnbounded(l.Remaining),
@@ -124,6 +135,8 @@ func (c *Client) post(ctx context.Context, verb string, body any) (answer, error
 	return c.exchange(ctx, verb, sent)
 }
 
+const maxAnswerBytes = 4 << 20
+
 func (c *Client) exchange(ctx context.Context, verb string, sent []byte) (answer, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.JoinPath("v1", verb).String(), bytes.NewReader(sent))
 	if err != nil {
@@ -133,19 +146,19 @@ func (c *Client) exchange(ctx context.Context, verb string, sent []byte) (answer
 	if c.config.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.config.Token)
 	}
-	var text []byte
+	var body bytes.Buffer
 	res, err := c.http.Do(req)
 	if err == nil {
 		defer res.Body.Close()
-		text, err = io.ReadAll(io.LimitReader(res.Body, 4<<20))
+		body.Grow(int(min(res.ContentLength, maxAnswerBytes)) + bytes.MinRead)
+		_, err = body.ReadFrom(io.LimitReader(res.Body, maxAnswerBytes))
 	}
 	if err != nil {
 		return answer{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 
-	a := answer{status: res.StatusCode}
-	parsed, kind := json.Unmarshal(text, &a) == nil, res.Header.Get("Content-Type")
-	switch {
+	a, text := answer{status: res.StatusCode}, body.Bytes()
+	switch parsed, kind := a.read(text), res.Header.Get("Content-Type"); {
 	case parsed && kind == "application/json" && (a.Limits != nil || a.status == http.StatusOK):
 		return a, nil
 	case parsed && kind == "application/problem+json" && !isGatewayFault(a.status):
