@@ -17,6 +17,9 @@ const (
 	// Redis, and with one more call on top every index still fits a byte.
 	batchOps = 128
 	_        = byte(batchOps + store.MaxOps + 2)
+	// A batch is also full at this many decisions, of which merged takes are one. Redis answers only
+	// when it has run all that it has read, so larger batches leave it and the node waiting for each other.
+	batchDecisions = 64
 
 	// With eagerTrips round trips under way, calls gather into a batch. Two
 	// keep Redis busy while the client reads a reply.
@@ -38,10 +41,11 @@ type pipeline struct {
 	clock serverClock
 	breaker
 
-	mu      sync.Mutex
-	trips   int
-	queue   []*batch
-	waiting int
+	mu       sync.Mutex
+	trips    int
+	queue    []*batch
+	waiting  int
+	lastSize int // of the batch that left last
 }
 
 // batch is the calls of one round trip.
@@ -86,7 +90,7 @@ func (p *pipeline) submit(ctx context.Context, size int, join func(*batch)) erro
 
 	p.mu.Lock()
 	if p.trips == 0 && staysToTheEnd {
-		p.trips++
+		p.trips, p.lastSize = 1, size
 		p.mu.Unlock()
 		b := batch{size: size}
 		join(&b)
@@ -124,7 +128,9 @@ func (b *batch) await(ctx context.Context) error {
 	}
 }
 
-func (b *batch) hasRoom() bool { return b.size < batchOps }
+func (b *batch) hasRoom() bool {
+	return b.size < batchOps && (len(b.scriptCalls) == 0 || b.scriptCalls[0].decisions < batchDecisions)
+}
 
 // openBatch returns a queued batch with room.
 func (p *pipeline) openBatch() *batch {
@@ -138,10 +144,14 @@ func (p *pipeline) openBatch() *batch {
 
 // nextToSend takes the batch that may leave now, if any.
 func (p *pipeline) nextToSend() *batch {
-	if len(p.queue) == 0 || p.trips >= maxTrips || p.trips >= eagerTrips && p.queue[0].hasRoom() && len(p.queue) == 1 {
+	if len(p.queue) == 0 || p.trips >= maxTrips {
 		return nil
 	}
-	p.trips++
+	// Behind a large batch a small one would wait at the server anyway, so it may as well grow here.
+	if b := p.queue[0]; b.hasRoom() && p.trips > 0 && (p.trips >= eagerTrips || b.size < p.lastSize) {
+		return nil
+	}
+	p.trips, p.lastSize = p.trips+1, p.queue[0].size
 	return p.dequeue()
 }
 

@@ -46,6 +46,7 @@ func (sc *scriptCall) addTakes(ops []*store.Op, keys []address) place {
 		sc.replySize += valueSize(op.Limit)
 	}
 	sc.replySize++
+	sc.decisions++
 	return place{Offset: offset}
 }
 

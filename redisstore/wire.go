@@ -28,6 +28,7 @@ type scriptCall struct {
 	partition int
 	plain     bool
 	size      int           // in ops
+	decisions int           // the calls in its plan
 	done      chan struct{} // its batch's
 	replyKey  *replyKey
 	run       int64
@@ -70,6 +71,7 @@ func (sc *scriptCall) add(ops []*store.Op, keys []address) place {
 		return sc.addTakes(ops, keys)
 	}
 	at := place{Offset: sc.replySize}
+	sc.decisions++
 	sc.plan = append(sc.plan, byte(len(ops)))
 	for i, op := range ops {
 		question := op.Op
