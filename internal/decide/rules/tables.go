@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -30,7 +31,7 @@ type Table struct {
 
 var (
 	tableSection = yamlfile.Section{Name: "a table", Fields: []string{"file", "by", "hashed", "dates"}}
-	tableName    = regexp.MustCompile(`^[\pL\pN_-]{1,64}$`)
+	tableName    = regexp.MustCompile(`^[\pL\pN_-]+$`) // with a count, compiling it would slow every start by milliseconds
 	reserved     = []string{"header", "query", "cookie", "attr", "jwt", "body", "param"}
 	dateOrders   = map[string]date.Order{"day-first": date.DayFirst, "month-first": date.MonthFirst}
 )
@@ -45,7 +46,7 @@ func (r *reader) tables(n *yaml.Node) map[string]*Table {
 		t.spec.Order = yamlfile.Get(f, "dates", yamlfile.OneOf(r.Reader, "order of dates", dateOrders), date.Unknown)
 		switch {
 		case r.Faults() > faults:
-		case !tableName.MatchString(name) || slices.Contains(reserved, strings.ToLower(name)):
+		case !tableName.MatchString(name) || utf8.RuneCountInString(name) > 64 || slices.Contains(reserved, strings.ToLower(name)):
 			r.Fail(p.Name, "%.64q cannot name a table; use letters, digits, _ and -, and none of %s", name, strings.Join(reserved, ", "))
 		case f["file"] == nil || f["by"] == nil:
 			r.Fail(p.Name, "table %s needs a file and the attribute to look up, as in {file: %[1]s.csv, by: header.X-Api-Key}", name)
