@@ -15,8 +15,8 @@ import (
 // Servers disagree about dot segments: to some /a/%2e%2e/b is /b, to others it lies under /a.
 // So when there are any, others has the readings besides resolved, perhaps some twice.
 func NormalPath(p string) (resolved string, others []string) {
-	if p != "" && normalPart(p) == p {
-		return p, nil
+	if lower := strings.ToLower(p); p != "" && normalPart(lower) == lower {
+		return lower, nil
 	}
 	if !strings.HasPrefix(p, "/") {
 		if u, err := url.Parse(p); err == nil && u.Host != "" { // the absolute form, as sent to proxies
