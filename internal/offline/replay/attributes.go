@@ -11,9 +11,11 @@ import (
 type attributes struct {
 	method, host, path, query bool
 	others                    []string
+	ipv6Prefix                int // by which addresses are grouped; a second file may differ
 }
 
 func (a *attributes) add(f *rules.File) {
+	a.ipv6Prefix = f.IPv6Prefix
 	names := slices.Concat(namesIn(f.Allow), namesIn(f.Deny))
 	for _, members := range f.Plans {
 		names = append(names, namesIn(members.Match)...)

@@ -23,10 +23,76 @@ func (f *bucketFinder) canSum() bool { return f.wait == 0 }
 
 func (f *bucketFinder) needOfOne(cost int64) int64 { return f.holding(cost) }
 
-func (f *bucketFinder) newSearch() search {
-	s := &bucketSearch{finder: f, least: 1, most: algo.MaxCount}
-	s.try(f.count)
-	return s
+// lowestFirstPasses is how many passes try the least count still possible, before the search turns to halving.
+const lowestFirstPasses = 5
+
+// The peak only falls as the count rises, so the need lies between the count tried and the count
+// that holds its peak. It is also no less than the steepest climb takes, and most often just that.
+func (f *bucketFinder) need(d demands) int64 {
+	least, most, tried := int64(1), int64(algo.MaxCount), int64(1)
+	for passes := 1; ; passes++ {
+		peak, steepest, longest := f.try(tried, d)
+		if holding := max(f.holding(peak), f.draining(tried, longest)); holding <= tried {
+			least, most = max(least, f.holding(peak), f.draining(tried, longest-1)), tried // the wait was rounded up
+		} else {
+			least, most = tried+1, min(most, holding)
+		}
+		switch least = f.allowing(steepest, least, most); {
+		case least >= most:
+			return most
+		case passes <= lowestFirstPasses:
+			tried = least
+		default:
+			tried = (least + most) / 2
+		}
+	}
+}
+
+// climb is the units asked for from one moment to another.
+type climb struct{ from, to, units int64 }
+
+// try runs the demands through a bucket of that count with room to spare. It returns the bucket's
+// peak, the climb that led to it, and the longest that a leaky one made a request wait.
+func (f *bucketFinder) try(count int64, d demands) (peak int64, steepest climb, longest time.Duration) {
+	limit, bucket := f.oversizedAt(count), new(algo.Bucket)
+	key := algo.Entry{State: bucket}
+	var c climb               // since the bucket was last unused
+	var deepest time.Duration // the longest that it has been from unused
+	for now, cost := range d.all {
+		ahead := time.Duration(bucket.RestsAt(limit) - now)
+		if longest = max(longest, ahead); ahead <= 0 {
+			c = climb{from: now}
+		} else if f.reorders {
+			longest = max(longest, ahead+time.Duration(now-c.from))
+		}
+		c.to, c.units = now, min(c.units+cost, algo.MaxCount)
+		used := int64(algo.MaxCount)
+		if peak+cost <= limit.Capacity || cost <= limit.Capacity && key.Ask(limit, now, cost) == 0 {
+			key.Charge(limit, now, cost)
+			depth := time.Duration(bucket.RestsAt(limit) - now)
+			if depth < deepest {
+				continue
+			}
+			used, deepest = bucket.Used(limit, now), depth
+		}
+		if used > peak {
+			peak, steepest = used, c
+		}
+	}
+	return peak, steepest, longest
+}
+
+func (f *bucketFinder) oversizedAt(count int64) *algo.Limit {
+	limit, known := f.oversized.Load(count)
+	if !known {
+		c := algo.Config{Count: count, Per: f.per}
+		c.Burst = min(mustLimit(c).MostUsed, algo.MaxCount)
+		limit = mustLimit(c)
+		if count <= 10_000 { // the counts that many clients share
+			f.oversized.Store(count, limit)
+		}
+	}
+	return limit.(*algo.Limit)
 }
 
 func (f *bucketFinder) burstAt(count int64) int64 { return max(scale(count, f.burst, f.count, 0), 1) }
@@ -68,79 +134,4 @@ func scale(n, num, den, up int64) int64 {
 	}
 	quotient, _ := bits.Div64(high, low, uint64(den))
 	return int64(min(quotient, algo.MaxCount))
-}
-
-type bucketSearch struct {
-	finder      *bucketFinder
-	least, most int64 // the need lies between them
-	passes      int
-
-	oversized *algo.Limit
-	bucket    *algo.Entry
-	peak      int64
-	// The climb since the bucket was last unused, and the one that led to the peak.
-	climb, steepest climb
-	// The bucket will be unused a while after the last request. A leaky one has made one wait for longest.
-	last           int64
-	while, longest time.Duration
-}
-
-// climb is the units asked for from one moment to another.
-type climb struct{ from, to, units int64 }
-
-func (s *bucketSearch) try(count int64) {
-	limit, known := s.finder.oversized.Load(count)
-	if !known {
-		c := algo.Config{Count: count, Per: s.finder.per}
-		c.Burst = min(mustLimit(c).MostUsed, algo.MaxCount)
-		limit = mustLimit(c)
-		if count <= 10_000 { // the counts that many clients share
-			s.finder.oversized.Store(count, limit)
-		}
-	}
-	s.oversized = limit.(*algo.Limit)
-	s.bucket, s.peak = algo.NewEntry(s.oversized), 0
-	s.last, s.while, s.longest = 0, 0, 0
-}
-
-func (s *bucketSearch) see(now, cost int64) {
-	verdict := algo.Verdict{RetryAfter: 1}
-	if cost <= s.oversized.Capacity {
-		verdict = s.bucket.Take(s.oversized, now, cost)
-	}
-	ahead := s.while - time.Duration(now-s.last)
-	if s.longest = max(s.longest, ahead); ahead <= 0 {
-		s.climb = climb{from: now}
-	} else if s.finder.reorders {
-		s.longest = max(s.longest, ahead+time.Duration(now-s.climb.from))
-	}
-	s.climb.to, s.climb.units = now, min(s.climb.units+cost, algo.MaxCount)
-	if used := usage(s.oversized, verdict); used > s.peak {
-		s.peak, s.steepest = used, s.climb
-	}
-	s.last, s.while = now, verdict.ResetAfter
-}
-
-// lowestFirstPasses is how many passes try the least count still possible, before the search turns to halving.
-const lowestFirstPasses = 5
-
-// The peak only falls as the count rises, so the need lies between the count tried and the count
-// that holds its peak. It is also no less than the steepest climb takes, and most often just that.
-func (s *bucketSearch) need() int64 {
-	f, tried := s.finder, s.oversized.Count
-	if holding := max(f.holding(s.peak), f.draining(tried, s.longest)); holding <= tried {
-		s.least, s.most = max(s.least, f.holding(s.peak), f.draining(tried, s.longest-1)), tried // the wait was rounded up
-	} else {
-		s.least, s.most = tried+1, min(s.most, holding)
-	}
-	s.least = f.allowing(s.steepest, s.least, s.most)
-	switch s.passes++; {
-	case s.least >= s.most:
-		return s.most
-	case s.passes <= lowestFirstPasses:
-		s.try(s.least)
-	default:
-		s.try((s.least + s.most) / 2)
-	}
-	return 0
 }

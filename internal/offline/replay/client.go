@@ -10,85 +10,68 @@ import (
 type client struct {
 	Counts
 	table            *table
-	key, position    int32 // in clientTotals
+	key              int32 // in clientTotals
 	refusedElsewhere int64
+	need             int64
 
-	// Its latest demand, which the search has yet to see.
+	// Its latest demand, to which more may be added.
 	time, amount int64
-	// search is nil until its second demand, since most clients have none, and once need is known.
-	search search
-	need   int64
+	// earlier has the others, each timed from the one before. It is nil for the many clients that make only one.
+	earlier *spool.List
+	listed  int64 // the time of the last in it
 }
 
 // maxAmount is above any limit and any duration, and leaves room to add another.
 const maxAmount = 1 << 61
 
-func (k *client) add(e *entry, h *history) {
+func (k *client) add(e *entry, file *spool.File) {
 	k.count(e.marks)
 	k.refusedElsewhere += int64(e.marks & refusedElsewhere / refusedElsewhere)
 	if e.amount == 0 {
 		return
 	}
 	if k.amount > 0 && (k.time != e.time || !k.table.finder.canSum()) {
-		h.measure(k)
+		if k.earlier == nil {
+			k.earlier = file.NewShortList()
+		}
+		k.closeDemand()
 	}
 	k.time, k.amount = e.time, min(k.amount+e.amount, maxAmount)
 }
 
-// history has the demands of the clients whose searches may ask to see them again.
-type history struct {
-	list *spool.List
-	time int64 // of the last, which the next counts from
+func (k *client) closeDemand() {
+	k.earlier.Int(k.time - k.listed)
+	k.earlier.Int(k.amount)
+	k.earlier.End()
+	k.listed, k.amount = k.time, 0
 }
 
-// measure shows a client's latest demand to its search.
-func (h *history) measure(k *client) {
-	if k.search == nil {
-		k.search = k.table.finder.newSearch()
+func (k *client) findNeed(ctx context.Context, cursor *spool.Cursor) {
+	switch {
+	case k.earlier != nil:
+		k.closeDemand()
+		k.need = k.table.finder.need(demands{ctx, k.earlier, cursor})
+	case k.amount > 0:
+		k.need = k.table.finder.needOfOne(k.amount)
 	}
-	k.search.see(k.time, k.amount)
-	if _, repeats := k.search.(*bucketSearch); repeats {
-		h.list.Int(int64(k.position))
-		h.list.Int(k.time - h.time)
-		h.list.Int(k.amount)
-		h.list.End()
-		h.time = k.time
-	}
-	k.amount = 0
 }
 
-// findNeeds finds every client's need.
-func (h *history) findNeeds(ctx context.Context, clients []client) {
-	searches := make([]search, len(clients)) // those that are not over
-	for i := range clients {
-		if k := &clients[i]; k.search != nil {
-			h.measure(k)
-			searches[i] = k.search
-		} else if k.amount > 0 {
-			k.need = k.table.finder.needOfOne(k.amount)
-		}
+// demands is what one client asked for, in order.
+type demands struct {
+	ctx    context.Context
+	list   *spool.List
+	cursor *spool.Cursor
+}
+
+// all yields the time and the amount of each, or nothing once the replay has been called off.
+func (d demands) all(yield func(time, amount int64) bool) {
+	if d.ctx.Err() != nil {
+		return
 	}
-	for ctx.Err() == nil {
-		again := false
-		for i, p := range searches {
-			if p == nil {
-				continue
-			}
-			if clients[i].need = p.need(); clients[i].need > 0 {
-				searches[i] = nil
-			} else {
-				again = true
-			}
-		}
-		if !again {
+	var time int64
+	for d.cursor.Open(d.list); d.cursor.More(); {
+		if time += d.cursor.Int(); !yield(time, d.cursor.Int()) {
 			return
-		}
-		for r, time := h.list.Read(), int64(0); r.More(); {
-			p := searches[r.Int()]
-			time += r.Int()
-			if amount := r.Int(); p != nil {
-				p.see(time, amount)
-			}
 		}
 	}
 }

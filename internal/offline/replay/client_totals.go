@@ -1,6 +1,10 @@
 package replay
 
-import "context"
+import (
+	"context"
+
+	"github.com/tidegate/tidegate/internal/offline/replay/spool"
+)
 
 // clientTotals takes no new key once it has this many clients, or this many bytes of keys.
 const (
@@ -16,7 +20,7 @@ type clientTotals struct {
 	keyBytes int
 	clients  []client
 	places   [][]int32 // by table and id, a position in clients counted from 1
-	history  history
+	cursor   spool.Cursor
 	overflow *partition // nil until it is full
 
 	// The selected key has this id or, if there was no room for it, is in this part of overflow.
@@ -33,10 +37,8 @@ func (c *clientTotals) addUp(ctx context.Context, p *part) {
 	if ctx.Err() != nil {
 		return
 	}
-	c.history = history{list: c.journal.file.NewList()}
 	p.moveTo(c)
-	c.history.findNeeds(ctx, c.clients)
-	c.addToTables()
+	c.finish(ctx)
 
 	overflow := c.overflow
 	clear(c.ids)
@@ -78,13 +80,17 @@ func (c *clientTotals) add(e *entry) {
 	}
 	place := &(*places)[c.id]
 	if *place == 0 {
-		c.clients = append(c.clients, client{table: c.journal.tables[e.table], key: c.id, position: int32(len(c.clients))})
+		c.clients = append(c.clients, client{table: c.journal.tables[e.table], key: c.id})
 		*place = int32(len(c.clients))
 	}
-	c.clients[*place-1].add(e, &c.history)
+	c.clients[*place-1].add(e, c.journal.file)
 }
 
-func (c *clientTotals) addToTables() {
+// finish finds the clients' needs, and adds the clients to their tables.
+func (c *clientTotals) finish(ctx context.Context) {
+	for i := range c.clients {
+		c.clients[i].findNeed(ctx, &c.cursor)
+	}
 	keys := make([]string, len(c.ids))
 	for key, id := range c.ids {
 		keys[id] = key

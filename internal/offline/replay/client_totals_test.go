@@ -19,11 +19,11 @@ func TestClientTotalsIsExactPastItsRoom(t *testing.T) {
 	table, p := j.newTable(slotFinder{}), &part{list: file.NewList()}
 	for round := range 3 { // in which every client, every second one, and every fourth one starts a long request
 		for client := 0; client < clients; client += 1 << round {
-			writeKey(&p.list.Records, []byte(strconv.Itoa(client)))
+			p.selectKey([]byte(strconv.Itoa(client)))
 			p.add(&entry{time: int64(round), amount: int64(time.Hour), table: table.id, marks: arrived | allowed})
 		}
 	}
-	writeKey(&p.list.Records, []byte(strconv.Itoa(clients-1)))
+	p.selectKey([]byte(strconv.Itoa(clients - 1)))
 	p.add(&entry{table: table.id, marks: arrived | refused})
 
 	c := newClientTotals(j)

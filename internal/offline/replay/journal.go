@@ -27,6 +27,7 @@ const (
 type entry struct {
 	time, amount int64
 	table        int32
+	keyEnd       int32 // in its buffer
 	marks        mark
 }
 
@@ -39,34 +40,31 @@ type journal struct {
 	tables []*table
 
 	// One buffer is filled while another core files the other.
-	buffer, spare buffer
-	filing        sync.WaitGroup
-	keyed         *partition
-	keyless       *part
+	buffer
+	spare  buffer
+	filing sync.WaitGroup
+	keyed  *partition
+	// keyless has one client for each table at most, so it needs no partition.
+	keyless *clientTotals
 }
 
-// buffer has groups of entries, as a part keeps them.
+// buffer is entries as the deciding goroutine leaves them, which does no more than copy.
 type buffer struct {
-	groups  []group
-	records spool.Records
-}
-
-// group is a key and its entries of one time, which is mostly all of one request's. Its records end
-// where those of the next begin.
-type group struct {
-	time                int64
-	from, keyAt, keyEnd int32
+	entries []entry
+	keys    []byte // of the entries, end to end
 }
 
 // A buffer ends at either of these.
 const (
-	bufferGroups = 8192
-	bufferBytes  = 1 << 20
+	bufferEntries = 1 << 14
+	bufferBytes   = 1 << 20
 )
 
 func newJournal(file *spool.File, top int) *journal {
-	j := &journal{file: file, top: top, keyed: newPartition(file), keyless: &part{list: file.NewList()}}
-	writeKey(&j.keyless.list.Records, nil)
+	j := &journal{file: file, top: top, keyed: newPartition(file)}
+	j.entries, j.spare.entries = make([]entry, 0, bufferEntries), make([]entry, 0, bufferEntries)
+	j.keyless = newClientTotals(j)
+	j.keyless.selectKey(nil)
 	return j
 }
 
@@ -74,52 +72,42 @@ func newJournal(file *spool.File, top int) *journal {
 func (j *journal) newTable(f limitFinder) *table {
 	t := &table{id: int32(len(j.tables)), finder: f, needs: map[need]int64{}}
 	t.all.most, t.onlyHere.most, t.moreHere.most = j.top, j.top, j.top
-	j.tables = append(j.tables, t)
+	j.tables, j.keyless.places = append(j.tables, t), append(j.keyless.places, nil)
 	return t
 }
 
-func (j *journal) write(key []byte, e entry) {
-	if len(key) == 0 {
-		j.keyless.add(&e)
-		return
+// write adds an entry, whose key is what has been appended to j.keys since the last.
+func (j *journal) write(to *table, time int64, marks mark, amount int64) {
+	j.entries = j.entries[:len(j.entries)+1]
+	e := &j.entries[len(j.entries)-1] // which is quicker than copying one in
+	e.time, e.amount, e.table, e.keyEnd, e.marks = time, amount, to.id, int32(len(j.keys)), marks
+	if len(j.entries) == bufferEntries || len(j.keys) > bufferBytes {
+		j.flush()
 	}
-	b := &j.buffer
-	if !b.endsIn(key, e.time) {
-		if len(b.groups) == bufferGroups || len(b.records) > bufferBytes {
-			j.flush()
-		}
-		from := len(b.records)
-		writeKey(&b.records, key)
-		b.groups = append(b.groups, group{e.time, int32(from), int32(len(b.records) - len(key)), int32(len(b.records))})
-	}
-	writeEntry(&b.records, &e)
-}
-
-func (b *buffer) endsIn(key []byte, time int64) bool {
-	if len(b.groups) == 0 {
-		return false
-	}
-	g := &b.groups[len(b.groups)-1]
-	return g.time == time && bytes.Equal(b.records[g.keyAt:g.keyEnd], key)
 }
 
 func (j *journal) flush() {
 	j.filing.Wait()
-	full, keyed := j.buffer, j.keyed
-	j.buffer, j.spare = buffer{j.spare.groups[:0], j.spare.records[:0]}, full
-	j.filing.Go(func() { full.distribute(keyed) })
+	full, keyed, keyless := j.buffer, j.keyed, j.keyless
+	j.buffer, j.spare = buffer{j.spare.entries[:0], j.spare.keys[:0]}, full
+	j.filing.Go(func() { full.distribute(keyed, keyless) })
 }
 
-func (b *buffer) distribute(to *partition) {
-	for i, g := range b.groups {
-		end := len(b.records)
-		if i+1 < len(b.groups) {
-			end = int(b.groups[i+1].from)
+func (b buffer) distribute(keyed *partition, keyless *clientTotals) {
+	var selected []byte
+	var p *part
+	var from int32
+	for i := range b.entries {
+		e := &b.entries[i]
+		key := b.keys[from:e.keyEnd]
+		if from = e.keyEnd; len(key) == 0 {
+			keyless.add(e)
+			continue
 		}
-		p := to.partOf(b.records[g.keyAt:g.keyEnd])
-		p.moveClock(g.time)
-		p.list.Records = append(p.list.Records, b.records[g.from:end]...)
-		p.list.End()
+		if !bytes.Equal(key, selected) { // a request's entries mostly share their key
+			selected, p = key, keyed.selectKey(key)
+		}
+		p.add(e)
 	}
 }
 
@@ -129,6 +117,7 @@ func (j *journal) addUp(ctx context.Context, progress *report.Progress) error {
 	j.filing.Wait()
 	parts := make(chan *part)
 	var workers sync.WaitGroup
+	workers.Go(func() { j.keyless.finish(ctx) })
 	for range min(runtime.GOMAXPROCS(0), 4) {
 		workers.Go(func() {
 			c := newClientTotals(j)
@@ -137,7 +126,6 @@ func (j *journal) addUp(ctx context.Context, progress *report.Progress) error {
 			}
 		})
 	}
-	parts <- j.keyless
 	for i := range j.keyed.parts {
 		progress.Show("Adding up", int64(i), int64(len(j.keyed.parts)))
 		parts <- &j.keyed.parts[i]

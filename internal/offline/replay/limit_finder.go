@@ -11,18 +11,11 @@ import (
 // A limitFinder finds the least limit of one kind that would have refused a client nothing. It runs the
 // client's requests through the production algorithm with room to spare, and watches the usage.
 type limitFinder interface {
-	newSearch() search
-	// canSum reports whether the amounts of one moment may be seen as their sum.
-	canSum() bool
+	need(demands) int64
 	// needOfOne returns the need of a client that made only one demand.
 	needOfOne(amount int64) int64
-}
-
-// A search is a [limitFinder] at work on one client.
-type search interface {
-	see(time, amount int64)
-	// need returns the least limit, or 0 to be shown the same requests again.
-	need() int64
+	// canSum reports whether the amounts of one moment may be seen as their sum.
+	canSum() bool
 }
 
 // rateFinder returns nil for a rule with no rate limit.
@@ -65,27 +58,16 @@ func (windowFinder) canSum() bool { return true }
 
 func (windowFinder) needOfOne(cost int64) int64 { return min(cost, algo.MaxCount) }
 
-func (f windowFinder) newSearch() search {
-	return &windowSearch{entry: algo.NewEntry(f.oversized), oversized: f.oversized}
-}
-
-type windowSearch struct {
-	entry     *algo.Entry
-	oversized *algo.Limit
-	peak      int64
-}
-
-func (s *windowSearch) see(time, cost int64) {
-	s.peak = max(s.peak, usage(s.oversized, s.entry.Take(s.oversized, time, min(cost, algo.MaxCount))))
-}
-
-func (s *windowSearch) need() int64 { return s.peak }
-
-func usage(oversized *algo.Limit, v algo.Verdict) int64 {
-	if v.Refused() {
-		return algo.MaxCount
+func (f windowFinder) need(d demands) (peak int64) {
+	window := algo.NewEntry(f.oversized)
+	for time, cost := range d.all {
+		v := window.Take(f.oversized, time, min(cost, algo.MaxCount))
+		if v.Refused() {
+			return algo.MaxCount
+		}
+		peak = max(peak, f.oversized.Capacity-v.Remaining)
 	}
-	return oversized.Capacity - v.Remaining
+	return peak
 }
 
 // slotFinder finds the most requests in flight at once. Its amounts come from [slotAmount].
@@ -104,21 +86,14 @@ func (slotFinder) canSum() bool { return false }
 
 func (slotFinder) needOfOne(int64) int64 { return 1 }
 
-func (slotFinder) newSearch() search {
-	return &slotSearch{ends: heap.Of[int64]{Before: func(a, b int64) bool { return a < b }}}
-}
-
-type slotSearch struct {
-	ends heap.Of[int64]
-	peak int
-}
-
-func (s *slotSearch) see(time, amount int64) {
-	for len(s.ends.Items) > 0 && s.ends.Items[0] <= time {
-		s.ends.Pop()
+func (slotFinder) need(d demands) (peak int64) {
+	ends := heap.Of[int64]{Before: func(a, b int64) bool { return a < b }}
+	for time, amount := range d.all {
+		for len(ends.Items) > 0 && ends.Items[0] <= time {
+			ends.Pop()
+		}
+		ends.Push(time + amount - 1)
+		peak = max(peak, int64(len(ends.Items)))
 	}
-	s.ends.Push(time + amount - 1)
-	s.peak = max(s.peak, len(s.ends.Items))
+	return peak
 }
-
-func (s *slotSearch) need() int64 { return int64(s.peak) }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidegate/tidegate/internal/limit/algo"
+	"github.com/tidegate/tidegate/internal/offline/replay/spool"
 )
 
 type demand struct{ time, cost int64 }
@@ -39,13 +40,13 @@ func TestBucketFinderFindsTheLeastCount(t *testing.T) {
 			now += random.Int64N(2) * random.Int64N(8e9) / tick * tick
 			demands[i] = demand{now, 1 + random.Int64N(dearest)}
 		}
-		var need int64
-		for p := g.newSearch(); need == 0; need = p.need() {
-			for _, d := range demands {
-				p.see(d.time, d.cost)
-			}
+		k := client{table: &table{finder: g}}
+		for _, d := range demands {
+			k.add(&entry{time: d.time, amount: d.cost}, new(spool.File))
 		}
-		if !admitsAll(g, need, demands) || need > 1 && admitsAll(g, need-1, demands) || len(demands) == 1 && g.needOfOne(demands[0].cost) != need {
+		k.findNeed(t.Context(), new(spool.Cursor))
+		need := k.need
+		if !admitsAll(g, need, demands) || need > 1 && admitsAll(g, need-1, demands) {
 			t.Fatalf("%d per %v, burst %d, wait %v: found %d for %v", g.count, g.per, g.burst, g.wait, need, demands)
 		}
 	}

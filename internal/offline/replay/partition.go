@@ -20,14 +20,10 @@ func newPartition(file *spool.File) *partition {
 	return s
 }
 
-func (s *partition) partOf(key []byte) *part {
-	return &s.parts[maphash.Bytes(s.seed, key)%uint64(len(s.parts))]
-}
-
 // selectKey returns the part to which the key's entries may now be added.
 func (s *partition) selectKey(key []byte) *part {
-	p := s.partOf(key)
-	writeKey(&p.list.Records, key)
+	p := &s.parts[maphash.Bytes(s.seed, key)%uint64(len(s.parts))]
+	p.selectKey(key)
 	return p
 }
 
@@ -43,34 +39,27 @@ const (
 	timeFollows = -2
 )
 
-func writeKey(to *spool.Records, key []byte) {
-	to.Int(keyFollows)
-	to.Bytes(key)
-}
-
-func writeEntry(to *spool.Records, e *entry) {
-	to.Int(int64(e.table)<<markBits | int64(e.marks))
-	to.Int(e.amount)
-}
-
-func (p *part) moveClock(time int64) {
-	if time != p.time {
-		p.list.Int(timeFollows)
-		p.list.Int(time - p.time)
-		p.time = time
-	}
+func (p *part) selectKey(key []byte) {
+	p.list.Int(keyFollows)
+	p.list.Bytes(key)
 }
 
 func (p *part) add(e *entry) {
-	p.moveClock(e.time)
-	writeEntry(&p.list.Records, e)
+	if e.time != p.time {
+		p.list.Int(timeFollows)
+		p.list.Int(e.time - p.time)
+		p.time = e.time
+	}
+	p.list.Int(int64(e.table)<<markBits | int64(e.marks))
+	p.list.Int(e.amount)
 	p.list.End()
 }
 
 // moveTo gives c all that the part has.
 func (p *part) moveTo(c *clientTotals) {
 	var e entry
-	for r := p.list.Read(); r.More(); {
+	r := &c.cursor
+	for r.Open(p.list); r.More(); {
 		switch head := r.Int(); head {
 		case keyFollows:
 			c.selectKey(r.Bytes())

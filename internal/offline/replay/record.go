@@ -1,7 +1,7 @@
 package replay
 
 import (
-	"bytes"
+	"strings"
 
 	"github.com/tidegate/tidegate/policy"
 )
@@ -9,7 +9,7 @@ import (
 // record writes down what happened to the request last translated.
 func (t *trial) record(r *request, d *policy.Decision, marks mark) {
 	t.arrivals.count(r.time, marks)
-	t.write(t.addresses, r, t.address, marks, 0)
+	t.write(t.addresses, r, nil, marks, 0)
 	for i := range d.Limits {
 		s := &d.Limits[i]
 		rule, m := t.byRule[s.Rule], marks&^refused
@@ -23,9 +23,9 @@ func (t *trial) record(r *request, d *policy.Decision, marks mark) {
 		if _, own := rule.limitFor(s); own && marks&arrived != 0 { // a plan's clients say nothing about the rule's own limit
 			cost = s.Cost
 		}
-		t.write(rule.keys, r, t.keyOf(s), m, cost)
+		t.write(rule.keys, r, s, m, cost)
 		if rule.slots != nil && marks&arrived != 0 {
-			t.write(rule.slots, r, t.keyOf(s), arrived, slotAmount(rule.spec, r.duration))
+			t.write(rule.slots, r, s, arrived, slotAmount(rule.spec, r.duration))
 		}
 	}
 }
@@ -35,22 +35,24 @@ func (t *trial) noteRefusedElsewhere(r *request) {
 	d := t.decision()
 	defer t.recycle(d)
 	err := t.policy.Match(t.translate(r), d)
-	t.write(t.addresses, r, t.address, refusedElsewhere, 0)
+	t.write(t.addresses, r, nil, refusedElsewhere, 0)
 	for i := 0; err == nil && i < len(d.Limits); i++ {
 		s := &d.Limits[i]
-		t.write(t.byRule[s.Rule].keys, r, t.keyOf(s), refusedElsewhere, 0)
+		t.write(t.byRule[s.Rule].keys, r, s, refusedElsewhere, 0)
 	}
 }
 
-// keyOf returns a status's key, which lasts until the next call.
-func (t *trial) keyOf(s *policy.Status) []byte {
-	t.key = s.AppendKey(t.key[:0])
-	return t.key
-}
-
-func (t *trial) write(to *table, r *request, key []byte, marks mark, amount int64) {
+// write adds an entry under a status's key or, if s is nil, under the request's address.
+func (t *trial) write(to *table, r *request, s *policy.Status, marks mark, amount int64) {
+	j := t.journal
+	from := len(j.keys)
+	if s == nil {
+		j.keys = append(j.keys, t.address...)
+	} else {
+		j.keys = s.AppendKey(j.keys)
+	}
 	if r.named {
-		key = bytes.Replace(key, t.address, []byte(r.peer), 1)
+		j.keys = append(j.keys[:from], strings.Replace(string(j.keys[from:]), t.address, r.client, 1)...)
 	}
-	t.journal.write(key, entry{r.time, amount, to.id, marks})
+	j.write(to, r.time, marks, amount)
 }

@@ -2,13 +2,17 @@
 //
 // It has three stages, joined by a temporary file so that memory does not follow the size of the
 // logs: put the requests in order of arrival, decide each, and add up the decisions by client.
+// Deciding cannot be spread over cores, so it begins while the logs are still being read, and
+// leaves all that it can to the other stages.
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/tidegate/tidegate/internal/offline/accesslog"
@@ -44,42 +48,53 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	defer o.Progress.Clear()
 	var file spool.File
 	defer file.Close()
-	journal := newJournal(&file, o.Top)
-
-	files := []policy.Source{o.Rules}
-	if o.Proposed != nil {
-		files = append(files, *o.Proposed)
-	}
-	var trials []*trial
 	var wanted attributes
-	for _, rules := range files {
-		t, err := newTrial(rules, journal)
-		if err != nil {
-			return nil, err
-		}
-		wanted.add(t.spec)
-		trials = append(trials, t)
+	for _, rules := range o.files() {
+		wanted.add(rules.File)
 	}
-	if len(trials) == 2 {
-		trials[0].compared, trials[1].compared = trials[1], trials[0]
+	a, err := newAttempt(o, &file, &wanted)
+	if err != nil {
+		return nil, err
 	}
 
 	reader := accesslog.NewReader(wanted.others, o.Fields)
 	reader.Unmasked = o.ShowKeys
 	sorter := newSorter(&file, &wanted)
-	if err := read(ctx, o, reader, sorter); err != nil {
+	merger := newMerger(sorter)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer merger.wait()
+	defer stop(nil)
+	go func() {
+		defer sorter.close()
+		if err := read(ctx, o, reader, sorter); err != nil {
+			stop(err)
+		}
+	}()
+
+	if err = a.decide(ctx, o.Progress, merger); errors.Is(err, errTooLate) {
+		merger.rewind()
+		if a, err = newAttempt(o, &file, &wanted); err == nil {
+			err = a.decide(ctx, o.Progress, merger)
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
-	traffic := newTraffic(&sorter.summary, &wanted)
-	decide(ctx, o.Progress, sorter, traffic, trials)
-	if err := errors.Join(journal.addUp(ctx, o.Progress), file.Err()); err != nil {
+	if err := errors.Join(a.journal.addUp(ctx, o.Progress), file.Err()); err != nil {
 		return nil, err
 	}
-	return newResult(o, reader, traffic, trials), nil
+	a.traffic.summary = sorter.summary
+	return newResult(o, reader, a.traffic, a.trials), nil
+}
+
+func (o Options) files() []policy.Source {
+	if o.Proposed == nil {
+		return []policy.Source{o.Rules}
+	}
+	return []policy.Source{o.Rules, *o.Proposed}
 }
 
 func read(ctx context.Context, o Options, reader *accesslog.Reader, s *sorter) error {
-	defer s.writing.Wait()
 	source := &meteredReader{progress: o.Progress}
 	for _, log := range o.Logs {
 		if source.total += log.Size; log.Size == 0 {
@@ -117,33 +132,46 @@ func (r *meteredReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// decide stops early if ctx ends or the temporary file fails.
-func decide(ctx context.Context, progress *report.Progress, s *sorter, traffic *traffic, trials []*trial) {
-	for _, t := range trials {
-		t.timed, t.translator = s.timed > 0, newTranslator(s.wanted, t.spec)
-	}
-	// Deciding cannot be split, so all that can be done ahead of it is, on another core.
-	ahead := make(chan []request, chunks-2) // one more is being filled, and one decided
-	go func() {
-		defer close(ahead)
-		for requests := range s.inOrder {
-			for i := range requests {
-				traffic.see(&requests[i])
-			}
-			if ahead <- requests; ctx.Err() != nil || s.file.Err() != nil {
-				return
-			}
+// attempt is all that depends on the order of the requests, and is dropped if that proves wrong.
+type attempt struct {
+	trials  []*trial
+	journal *journal
+	traffic *traffic
+}
+
+func newAttempt(o Options, file *spool.File, wanted *attributes) (*attempt, error) {
+	a := &attempt{journal: newJournal(file, o.Top), traffic: newTraffic(wanted)}
+	for _, rules := range o.files() {
+		t, err := newTrial(rules, a.journal, wanted)
+		if err != nil {
+			return nil, err
 		}
-	}()
-	done := 0
-	for requests := range ahead {
-		for _, t := range trials {
+		a.trials = append(a.trials, t)
+	}
+	if t := a.trials; len(t) == 2 {
+		t[0].compared, t[1].compared = t[1], t[0]
+	}
+	return a, nil
+}
+
+func (a *attempt) decide(ctx context.Context, progress *report.Progress, m *merger) error {
+	defer a.journal.filing.Wait()
+	for _, t := range slices.Backward(a.trials) {
+		defer t.finish()
+	}
+	for done := int64(0); ; {
+		requests, err := m.next()
+		if err := cmp.Or(context.Cause(ctx), err); err != nil || len(requests) == 0 {
+			return err
+		}
+		for i := range requests {
+			a.traffic.see(&requests[i])
+		}
+		for _, t := range a.trials {
 			t.arrive(requests)
 		}
-		done += len(requests)
-		progress.Show("Replaying", int64(done), s.requests)
-	}
-	for _, t := range trials {
-		t.finish()
+		if done += int64(len(requests)); m.complete() {
+			progress.Show("Replaying", done, m.sorter.requests)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tidegate/tidegate/internal/offline/accesslog"
@@ -29,6 +30,24 @@ func TestOrderOfLinesAndFilesMakesNoDifference(t *testing.T) {
 	if got.Logs = want.Logs; want.Requests != int64(len(lines)) || !reflect.DeepEqual(got, want) {
 		t.Errorf("shuffled: %+v, in order: %+v", totals(got), totals(want))
 	}
+}
+
+// Time passes in the bubble only once all that the first log allows has been decided.
+func TestALateLogUndoesWhatWasDecidedWithoutIt(t *testing.T) {
+	const rules = "rules: [{name: r, key: ip, limit: 5/min, queue: {size: 3, wait: 30s}}]"
+	lines := generate(3, runRequests, 500)
+	want := replay(t, rules, lines...)
+	synctest.Test(t, func(t *testing.T) {
+		o, older := optionsFor(rules, lines[1000:]), logOf("older", lines[:1000])
+		o.Logs = append(o.Logs, Log{Open: func() (io.ReadCloser, error) {
+			time.Sleep(time.Second)
+			return older.Open()
+		}})
+		got := mustRun(t, o)
+		if got.Logs = want.Logs; want.Delayed == 0 || !reflect.DeepEqual(got, want) {
+			t.Errorf("with the older log last: %+v, in order: %+v", totals(got), totals(want))
+		}
+	})
 }
 
 func TestRequestsOfOneMomentKeepTheirOrder(t *testing.T) {

@@ -19,21 +19,21 @@ import (
 
 // request is a line of a log, cut down to the wanted attributes.
 type request struct {
-	time                       int64
-	duration                   time.Duration
-	peer, method, host, target string
-	others                     []string
+	time     int64
+	duration time.Duration
+	// client is addr as a key spells it or, if named is set, a host's name for which addr stands in.
+	client string
+	addr   netip.Addr
+	named  bool
 
-	addr netip.Addr
-	// plain is set if peer is addr as a key spells it, and named if it is a host's name, for which addr stands in.
-	plain, named bool
+	method, host, target string
+	others               []string
 }
 
 // writeRequest adds all of a request but its time, for [request.read].
 func writeRequest(to *spool.Records, e *accesslog.Entry, wanted *attributes) {
 	to.Int(int64(e.Duration))
-	to.String(e.Client)
-	writeAddr(to, e.Addr)
+	writeClient(to, e, wanted.ipv6Prefix)
 	if wanted.method {
 		to.String(e.Method)
 	}
@@ -44,7 +44,7 @@ func writeRequest(to *spool.Records, e *accesslog.Entry, wanted *attributes) {
 		to.String(e.Target)
 	} else if wanted.path {
 		path, _, _ := strings.Cut(e.Target, "?")
-		to.String(tidyPath(path))
+		to.String(path)
 	}
 	for _, value := range e.Others {
 		to.String(value)
@@ -52,8 +52,8 @@ func writeRequest(to *spool.Records, e *accesslog.Entry, wanted *attributes) {
 }
 
 func (r *request) read(from *spool.Cursor, at int64, wanted *attributes) {
-	r.time, r.duration, r.peer = at, time.Duration(from.Int()), from.String()
-	r.readAddr(from)
+	r.time, r.duration = at, time.Duration(from.Int())
+	r.readClient(from)
 	if wanted.method {
 		r.method = from.String()
 	}
@@ -72,7 +72,7 @@ func (r *request) read(from *spool.Cursor, at int64, wanted *attributes) {
 // clone returns a request that holds on to no other's memory.
 func (r *request) clone() request {
 	c := *r
-	c.peer, c.method, c.host, c.target = strings.Clone(r.peer), strings.Clone(r.method), strings.Clone(r.host), strings.Clone(r.target)
+	c.client, c.method, c.host, c.target = strings.Clone(r.client), strings.Clone(r.method), strings.Clone(r.host), strings.Clone(r.target)
 	c.others = make([]string, len(r.others))
 	for i, value := range r.others {
 		c.others[i] = strings.Clone(value)
@@ -80,43 +80,27 @@ func (r *request) clone() request {
 	return c
 }
 
-func writeAddr(to *spool.Records, addr netip.Addr) {
-	switch {
-	case addr.Is4():
-		octets := addr.As4()
-		to.Bytes(octets[:])
-	case addr.Is6():
-		octets := addr.As16()
-		to.Bytes(octets[:])
-	default:
-		to.Bytes(nil)
+func writeClient(to *spool.Records, e *accesslog.Entry, ipv6Prefix int) {
+	to.Bytes(e.Addr.AsSlice())
+	if e.Addr.IsValid() && (e.Client[0] == '[' || strings.IndexByte(e.Client, ':') >= 0) {
+		to.Bytes(attr.AppendAddrKey(make([]byte, 0, 64), e.Addr, ipv6Prefix))
+	} else {
+		to.String(e.Client)
 	}
 }
 
-// readAddr sets addr. Names get addresses of their own, so that they count as separate clients.
-func (r *request) readAddr(from *spool.Cursor) {
-	octets := from.Bytes()
-	r.addr, _ = netip.AddrFromSlice(octets)
-	r.plain, r.named = len(octets) == 4 && strings.IndexByte(r.peer, ':') < 0 && r.peer[0] != '[', false
-	if len(octets) == 0 && r.peer != "" {
+// readClient gives names addresses of their own, so that they count as separate clients.
+func (r *request) readClient(from *spool.Cursor) {
+	r.addr, _ = netip.AddrFromSlice(from.Bytes())
+	r.client = from.String()
+	if r.named = !r.addr.IsValid() && r.client != ""; r.named {
 		hash := fnv.New64a()
-		hash.Write([]byte(r.peer))
+		hash.Write([]byte(r.client))
 		var unique [16]byte // in fd00::/8, which no public client has
 		copy(unique[1:], hash.Sum(nil)[1:])
 		unique[0] = 0xfd
-		r.addr, r.named = netip.AddrFrom16(unique), true
+		r.addr = netip.AddrFrom16(unique)
 	}
-}
-
-// tidyPath spares the policy the respelling of a path, where it would read the result the same.
-func tidyPath(target string) string {
-	path, others := (&attr.Values{Path: target}).Paths()
-	if path != target && others == nil {
-		if again, others := (&attr.Values{Path: path}).Paths(); again == path && others == nil {
-			return path
-		}
-	}
-	return target
 }
 
 // translator turns requests into the policy's, reusing its memory.

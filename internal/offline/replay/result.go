@@ -115,11 +115,11 @@ type Comparison struct {
 }
 
 func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*trial) *Result {
-	total := trials[0].addresses
+	total, timed := trials[0].addresses, traffic.timed > 0
 	r := &Result{
 		Requests: total.Requests, Allowed: total.Allowed, Refused: total.Refused, Skipped: reader.Skipped, Delayed: total.Delayed,
 		From: time.Unix(0, traffic.first).UTC(), To: time.Unix(0, traffic.last).UTC(),
-		Outcome:     trials[0].result(o.ShowKeys),
+		Outcome:     trials[0].result(o.ShowKeys, timed),
 		Concurrency: traffic.concurrency(),
 		Warnings:    warnings(o.Logs, reader, traffic, trials),
 		Unreadable:  append([]accesslog.Problem{}, reader.Problems...),
@@ -130,7 +130,7 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 	}
 	if proposed := trials[0].compared; proposed != nil {
 		r.Comparison = &Comparison{
-			Counts: proposed.addresses.Counts, Outcome: proposed.result(o.ShowKeys),
+			Counts: proposed.addresses.Counts, Outcome: proposed.result(o.ShowKeys, timed),
 			NewlyRefused: proposed.addresses.onlyHere.result(), Spared: total.onlyHere.result(),
 			RefusedMore: proposed.addresses.moreHere.result(), RefusedLess: total.moreHere.result(),
 		}
@@ -145,7 +145,7 @@ func newResult(o Options, reader *accesslog.Reader, traffic *traffic, trials []*
 	return r
 }
 
-func (t *trial) result(showKeys bool) Outcome {
+func (t *trial) result(showKeys, timed bool) Outcome {
 	o := Outcome{
 		Config: t.name, Denied: t.denied, LongestDelayMs: float64(t.longest) / float64(time.Millisecond),
 		Clients: t.addresses.all.result(), Rules: []Rule{}, Timeline: t.arrivals.timeline(),
@@ -154,7 +154,7 @@ func (t *trial) result(showKeys bool) Outcome {
 		masked := !showKeys && slices.ContainsFunc(r.spec.Key, t.mayBeCredential)
 		o.Rules = append(o.Rules, Rule{
 			Name: r.Name, Limit: simulate.Describe(r.spec), Key: append([]string{}, r.Key...), Shadow: r.Shadow,
-			Counts: r.keys.Counts, Clients: r.keys.all.result().masked(masked), Suggestions: r.suggestions(t.timed), Masked: masked,
+			Counts: r.keys.Counts, Clients: r.keys.all.result().masked(masked), Suggestions: r.suggestions(timed), Masked: masked,
 			allowances: allowances(t.spec, r.spec),
 		})
 	}

@@ -2,34 +2,43 @@ package replay
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/tidegate/tidegate/internal/offline/accesslog"
-	"github.com/tidegate/tidegate/internal/offline/heap"
 	"github.com/tidegate/tidegate/internal/offline/replay/spool"
 )
 
-// A run is sorted in memory, and ends at either of these.
+// A run is sorted in memory, and ends at either of these. The first runs are shorter, so that deciding can begin.
 const (
 	runRequests = 1 << 15
 	runBytes    = 2 << 20
 )
 
-// sorter is a stable external merge sort, so no line is ever too late for its place.
+// sorter is the first half of a stable external merge sort, so no line is ever too late for its place.
 type sorter struct {
 	summary
 	file   *spool.File
 	wanted *attributes
-	runs   []*run
+	// runs has them in the logs' order, and then lastRun.
+	runs chan run
 
 	// One batch is gathered while the other is sorted and written.
 	batch, spare *batch
 	writing      sync.WaitGroup
 }
 
+// run is requests in order, each but the first after its gap from the one before.
+type run struct {
+	first, last int64
+	list        *spool.List
+}
+
+var lastRun = run{first: math.MaxInt64, last: math.MaxInt64}
+
 func newSorter(file *spool.File, wanted *attributes) *sorter {
-	return &sorter{file: file, wanted: wanted, batch: new(batch), spare: new(batch)}
+	return &sorter{file: file, wanted: wanted, runs: make(chan run, 16), batch: newBatch(), spare: newBatch()}
 }
 
 // batch is a run before it is sorted.
@@ -37,6 +46,11 @@ type batch struct {
 	requests []unsorted
 	records  spool.Records
 	late     []unsorted // room for sorting
+}
+
+// newBatch has room for a run and the stretch that ends it. What is never used costs nothing.
+func newBatch() *batch {
+	return &batch{requests: make([]unsorted, 0, runRequests*5/4), records: make(spool.Records, 0, runBytes*5/4)}
 }
 
 type unsorted struct {
@@ -76,13 +90,22 @@ func (s *sorter) take(more *batch) error {
 	}
 	b.records = append(b.records, more.records...)
 	more.requests, more.records = more.requests[:0], more.records[:0]
-	if len(b.requests) < runRequests && len(b.records) < runBytes {
+	if len(b.requests) < int(min(runRequests/8+s.requests/16, runRequests)) && len(b.records) < runBytes {
 		return nil
 	}
 	s.writing.Wait()
 	s.batch, s.spare = s.spare, b
-	s.writing.Go(func() { s.endRun(b).Seal() })
+	s.writing.Go(func() { s.endRun(b) })
 	return s.file.Err()
+}
+
+// close ends the last run.
+func (s *sorter) close() {
+	if s.writing.Wait(); len(s.batch.requests) > 0 {
+		s.endRun(s.batch)
+	}
+	s.batch, s.spare = nil, nil
+	s.runs <- lastRun
 }
 
 // sort makes use of a log being nearly in order. It sorts only the late requests, and merges them with the rest.
@@ -113,7 +136,7 @@ func (x unsorted) compare(y unsorted) int {
 	return cmp.Compare(x.from, y.from)
 }
 
-func (s *sorter) endRun(b *batch) *spool.List {
+func (s *sorter) endRun(b *batch) {
 	b.sort()
 	list := s.file.NewList()
 	for i, r := range b.requests {
@@ -123,54 +146,7 @@ func (s *sorter) endRun(b *batch) *spool.List {
 		list.Records = append(list.Records, b.records[r.from:r.to]...)
 		list.End()
 	}
-	s.runs = append(s.runs, &run{next: b.requests[0].time, order: len(s.runs), cursor: list.Read()})
+	list.Seal()
+	s.runs <- run{b.requests[0].time, b.requests[len(b.requests)-1].time, list}
 	b.requests, b.records = b.requests[:0], b.records[:0]
-	return list
-}
-
-// run is requests in order. Its cursor loads nothing before its turn, so a log that is nearly in
-// order has only a run or two in memory.
-type run struct {
-	next   int64 // the time of its next request
-	order  int
-	cursor *spool.Cursor
-}
-
-// inOrder hands over chunkSize requests at a time, and reuses their memory chunks turns later.
-const (
-	chunkSize = 512
-	chunks    = 4
-)
-
-// inOrder yields every request by time, and those of one time as the logs had them.
-func (s *sorter) inOrder(yield func([]request) bool) {
-	if len(s.batch.requests) > 0 {
-		s.endRun(s.batch)
-	}
-	runs := heap.Of[*run]{Before: func(a, b *run) bool { return a.next < b.next || a.next == b.next && a.order < b.order }}
-	for _, run := range s.runs {
-		runs.Push(run)
-	}
-	s.runs, s.batch, s.spare = nil, nil, nil
-
-	ring := make([]request, chunks*chunkSize)
-	for turn := 0; len(runs.Items) > 0; turn++ {
-		requests, n := ring[turn%chunks*chunkSize:][:chunkSize], 0
-		for ; n < chunkSize && len(runs.Items) > 0; n++ {
-			run := runs.Items[0]
-			if !run.cursor.More() {
-				return // the file has failed, and says so
-			}
-			requests[n].read(run.cursor, run.next, s.wanted)
-			if !run.cursor.More() {
-				runs.Pop()
-			} else if gap := run.cursor.Int(); gap > 0 {
-				run.next += gap
-				runs.Sink()
-			}
-		}
-		if !yield(requests[:n]) {
-			return
-		}
-	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/tidegate/tidegate/internal/offline/simulate"
 )
 
-// summary is what is known of the requests before any is decided.
+// summary is what is known of the requests once all are read.
 type summary struct {
 	requests, wholeSeconds, timed int64
 	first, last                   int64
@@ -38,24 +38,23 @@ func (s *summary) note(e *accesslog.Entry) {
 
 // traffic is what the requests show whatever the rules: which attributes they have, and their load.
 type traffic struct {
-	*summary
+	summary
 	wanted *attributes
 	// unseen has the attributes that no request has had yet.
 	unseen []attr.Name
 
-	// The load is measured by the minute, or over the whole of a shorter log.
-	interval              int64
+	// The load is measured in minutes from the first request.
 	all, present, busiest load
 }
 
-// load is the requests with a duration that arrived in an interval.
+// load is the requests with a duration that arrived in a minute.
 type load struct {
 	start, requests int64
 	seconds         float64
 }
 
-func newTraffic(s *summary, wanted *attributes) *traffic {
-	t := &traffic{summary: s, wanted: wanted, unseen: []attr.Name{{Kind: attr.IP}}}
+func newTraffic(wanted *attributes) *traffic {
+	t := &traffic{wanted: wanted, unseen: []attr.Name{{Kind: attr.IP}}}
 	for kind, needed := range map[attr.Kind]bool{attr.Method: wanted.method, attr.Host: wanted.host, attr.Path: wanted.path} {
 		if needed {
 			t.unseen = append(t.unseen, attr.Name{Kind: kind})
@@ -64,8 +63,7 @@ func newTraffic(s *summary, wanted *attributes) *traffic {
 	for _, name := range wanted.others {
 		t.unseen = append(t.unseen, attr.ParseName(name))
 	}
-	t.interval = min(max(s.last-s.first+int64(t.resolution()), int64(time.Second)), int64(time.Minute))
-	t.present.start = s.first
+	t.present.start = -1
 	return t
 }
 
@@ -81,11 +79,14 @@ func (t *traffic) see(r *request) {
 	if len(t.unseen) > 0 {
 		t.unseen = slices.DeleteFunc(t.unseen, func(name attr.Name) bool { return t.has(r, name) })
 	}
+	if t.present.start < 0 {
+		t.present.start = r.time
+	}
 	if r.duration < 0 {
 		return
 	}
-	if since := r.time - t.present.start; since >= t.interval {
-		t.present = load{start: r.time - since%t.interval}
+	if since := r.time - t.present.start; since >= int64(time.Minute) {
+		t.present = load{start: r.time - since%int64(time.Minute)}
 	}
 	t.all.add(r.duration)
 	if t.present.add(r.duration); t.present.seconds >= t.busiest.seconds {
@@ -112,13 +113,14 @@ func (t *traffic) has(r *request, name attr.Name) bool {
 	return v.Get(name) != ""
 }
 
-// concurrency applies Little's law to the busiest interval. It returns nil if the logs have no durations.
+// concurrency applies Little's law to the busiest minute, or to the whole of a shorter log.
+// It returns nil if the logs have no durations.
 func (t *traffic) concurrency() *Concurrency {
 	b := t.busiest
 	if b.seconds == 0 {
 		return nil
 	}
-	interval := time.Duration(t.interval).Seconds()
+	interval := min(max(time.Duration(t.last-t.first)+t.resolution(), time.Second), time.Minute).Seconds()
 	sizing, err := simulate.Size(float64(b.requests)/interval, time.Duration(b.seconds/float64(b.requests)*float64(time.Second)))
 	if err != nil { // no service has that many in flight, so these are not its durations
 		return nil

@@ -28,7 +28,6 @@ type trial struct {
 	rules     []*ruleTrial
 	byRule    map[*policy.Rule]*ruleTrial
 	arrivals  arrivals
-	timed     bool // some request has a duration
 	denied    int64
 	longest   time.Duration // delay
 	// undecidable counts the requests that a server would answer with a 4xx, for the reason in why.
@@ -38,8 +37,8 @@ type trial struct {
 	queues     bool // some rule can make a request wait
 	translator *translator
 	spare      []*policy.Decision
-	address    []byte // of the request last translated
-	key        []byte
+	wanted     *attributes
+	address    string // of the request last translated, as a key spells it
 }
 
 // ruleTrial is one rule's part in a trial.
@@ -51,9 +50,9 @@ type ruleTrial struct {
 	slots *table
 }
 
-func newTrial(source policy.Source, j *journal) (t *trial, err error) {
-	t = &trial{name: source.Name, spec: source.File, journal: j, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
-	t.world = fleet.NewWorld(time.Unix(0, 0))
+func newTrial(source policy.Source, j *journal, wanted *attributes) (t *trial, err error) {
+	t = &trial{name: source.Name, spec: source.File, journal: j, wanted: wanted, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
+	t.world, t.translator = fleet.NewWorld(time.Unix(0, 0)), newTranslator(wanted, t.spec)
 	source.File = requiringNothing(source.File)
 	if t.policy, err = policy.New(withoutRooms(source), policy.WithClock(t.world.Now)); err != nil {
 		return nil, err
@@ -146,8 +145,6 @@ func (t *trial) finish() {
 	t.world.Close()
 }
 
-var byAddress = []attr.Name{{Kind: attr.IP}}
-
 // translate returns the policy's view of a request, and sets t.address.
 func (t *trial) translate(r *request) *policy.Request {
 	req := t.translator.translate(r)
@@ -155,11 +152,8 @@ func (t *trial) translate(r *request) *policy.Request {
 	if proxies := &t.spec.Proxies; len(proxies.Trusted) > 0 && req.Header.Get(proxies.Header) != "" {
 		req.Addr = t.policy.ClientAddr(req.Addr, req.Header)
 	}
-	if req.Addr == r.addr && r.plain {
-		t.address = append(t.address[:0], r.peer...)
-	} else {
-		client := attr.Values{Addr: req.Addr}
-		t.address, _ = client.AppendKey(t.address[:0], byAddress, t.spec.IPv6Prefix)
+	if t.address = r.client; r.named || r.client == "" || req.Addr != r.addr || t.spec.IPv6Prefix != t.wanted.ipv6Prefix {
+		t.address = string(attr.AppendAddrKey(make([]byte, 0, 64), req.Addr, t.spec.IPv6Prefix))
 	}
 	return req
 }

@@ -95,8 +95,13 @@ type List struct {
 	written []extent
 }
 
-// NewList returns an empty list.
-func (f *File) NewList() *List { return &List{file: f} }
+// NewList returns an empty list, with room for a chunk and the record that ends it.
+func (f *File) NewList() *List {
+	return &List{Records: make(Records, 0, chunkSize+chunkSize/8), file: f}
+}
+
+// NewShortList is [File.NewList] for one of very many lists, most of which stay short.
+func (f *File) NewShortList() *List { return &List{Records: make(Records, 0, 64), file: f} }
 
 // End closes a record.
 func (l *List) End() {
@@ -105,8 +110,11 @@ func (l *List) End() {
 	}
 }
 
-// Seal moves all of the list out of memory.
+// Seal moves all of the list out of memory, unless it has never needed the disk.
 func (l *List) Seal() {
+	if l.written == nil {
+		return
+	}
 	if len(l.Records) > 0 {
 		l.flush()
 	}
@@ -120,10 +128,7 @@ func (l *List) flush() {
 	l.Records = l.Records[:0]
 }
 
-// Read returns a cursor at the first record. The list must not grow while it is read.
-func (l *List) Read() *Cursor { return &Cursor{list: l} }
-
-// Cursor reads a [List].
+// Cursor reads one [List] after another, in the same memory.
 type Cursor struct {
 	list   *List
 	chunks int
@@ -132,6 +137,9 @@ type Cursor struct {
 	buffer []byte
 	text   string // chunk again, once String needs it
 }
+
+// Open goes to the first record of a list, which must not grow while it is read.
+func (c *Cursor) Open(l *List) { *c = Cursor{list: l, buffer: c.buffer} }
 
 // More reports whether a record follows.
 func (c *Cursor) More() bool { return c.at < len(c.chunk) || c.load() }
@@ -149,7 +157,7 @@ func (c *Cursor) load() bool {
 			c.chunk = c.buffer[:e.length]
 		}
 	case c.chunks == len(l.written):
-		c.chunk, c.buffer = l.Records, nil
+		c.chunk = l.Records
 	}
 	c.chunks++
 	return len(c.chunk) > 0

@@ -17,7 +17,7 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 	dir := t.TempDir()
 	setTempDir(t, dir)
 	var f File
-	lists := []*List{f.NewList(), f.NewList()}
+	lists := []*List{f.NewList(), f.NewShortList()}
 	record := func(list, i int) (int64, string) {
 		return []int64{0, -1, 64, math.MaxInt64, math.MinInt64}[i%5], strings.Repeat("ab"[list:list+1], i*i%(3*chunkSize))
 	}
@@ -31,9 +31,10 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 		}
 	}
 	lists[0].Seal()
+	var c Cursor
 	for l, list := range lists {
 		i := 0
-		for c := list.Read(); c.More(); i++ {
+		for c.Open(list); c.More(); i++ {
 			if n, text := record(l, i); c.Int() != n || string(c.Bytes()) != text || c.String() != text {
 				t.Fatalf("list %d, record %d differs", l, i)
 			}
