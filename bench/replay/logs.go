@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"time"
@@ -36,8 +37,37 @@ var (
 	}
 )
 
-// write makes a log of 50,000 regular clients of very unequal weight, a tenth of them on IPv6,
-// with one line in fifty up to two minutes late.
+type request struct {
+	at                    time.Time
+	client, target, agent string
+}
+
+// requests come from 50,000 regular clients of very unequal weight, a tenth of them on IPv6,
+// with one in fifty up to two minutes late.
+func (t traffic) requests(random *rand.Rand) iter.Seq[request] {
+	return func(yield func(request) bool) {
+		regulars := rand.NewZipf(random, 1.1, 8, 49_999)
+		start := time.Date(2025, time.March, 3, 9, 0, 0, 0, time.UTC)
+		for i := range t.lines {
+			at := start.Add(time.Duration(i) * time.Second / time.Duration(t.perSecond))
+			if random.IntN(50) == 0 {
+				at = at.Add(-time.Duration(random.IntN(120)) * time.Second)
+			}
+			n := int(regulars.Uint64())
+			if t.passersBy && i%2 == 0 {
+				n = 50_000 + i/2
+			}
+			client := fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)
+			if n%10 == 9 {
+				client = fmt.Sprintf("2001:db8:%x:%x::%x", n>>16, n&0xffff, random.IntN(0xffff))
+			}
+			if !yield(request{at, client, fmt.Sprintf(routes[random.IntN(len(routes))], random.IntN(100_000)), agents[n%len(agents)]}) {
+				return
+			}
+		}
+	}
+}
+
 func (t traffic) write(path string) (err error) {
 	file, err := os.Create(path)
 	if err != nil {
@@ -52,31 +82,16 @@ func (t traffic) write(path string) (err error) {
 	}
 	w := bufio.NewWriterSize(to, 1<<16)
 	random := rand.New(rand.NewPCG(1, 2))
-	regulars := rand.NewZipf(random, 1.1, 8, 49_999)
-	start := time.Date(2025, time.March, 3, 9, 0, 0, 0, time.UTC)
-	for i := range t.lines {
-		at := start.Add(time.Duration(i) * time.Second / time.Duration(t.perSecond))
-		if random.IntN(50) == 0 {
-			at = at.Add(-time.Duration(random.IntN(120)) * time.Second)
-		}
-		n := int(regulars.Uint64())
-		if t.passersBy && i%2 == 0 {
-			n = 50_000 + i/2
-		}
-		client := fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)
-		if n%10 == 9 {
-			client = fmt.Sprintf("2001:db8:%x:%x::%x", n>>16, n&0xffff, random.IntN(0xffff))
-		}
-		target, agent := fmt.Sprintf(routes[random.IntN(len(routes))], random.IntN(100_000)), agents[n%len(agents)]
+	for r := range t.requests(random) {
 		if t.wrapped {
-			fmt.Fprint(w, at.Format(time.RFC3339Nano), " stdout F ")
+			fmt.Fprint(w, r.at.Format(time.RFC3339Nano), " stdout F ")
 		}
 		if t.json {
 			fmt.Fprintf(w, `{"level":"info","ts":%d.%06d,"logger":"http.log.access","msg":"handled request","request":{"remote_ip":%q,"remote_port":"40112","proto":"HTTP/2.0","method":"GET","host":"shop.example","uri":%q,"headers":{"User-Agent":[%q],"Accept":["*/*"]}},"duration":%.6f,"size":%d,"status":200,"resp_headers":{"Server":["Caddy"]}}`+"\n",
-				at.Unix(), at.Nanosecond()/1000, client, target, agent, random.ExpFloat64()/50, random.IntN(20_000))
+				r.at.Unix(), r.at.Nanosecond()/1000, r.client, r.target, r.agent, random.ExpFloat64()/50, random.IntN(20_000))
 		} else {
 			fmt.Fprintf(w, `%s - - [%s] "GET %s HTTP/1.1" 200 %d "https://shop.example/products/%d" "%s"`+"\n",
-				client, at.Format("02/Jan/2006:15:04:05 -0700"), target, random.IntN(20_000), random.IntN(1000), agent)
+				r.client, r.at.Format("02/Jan/2006:15:04:05 -0700"), r.target, random.IntN(20_000), random.IntN(1000), r.agent)
 		}
 	}
 	return w.Flush()

@@ -56,8 +56,8 @@ func run(lines, rounds int, folder, against string) (err error) {
 
 	fmt.Println("| Log | Lines | Lines a second | CPU per line | Peak memory | Speed-up | CPU saving |")
 	fmt.Println("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
-	var results []measure
-	for i, t := range []traffic{
+	var results, theirs []measure
+	logs := []traffic{
 		{name: "Combined", lines: lines, perSecond: 200},
 		{name: "Combined, ten times as long", lines: 10 * lines, perSecond: 200},
 		{name: "Combined, ten times as dense", lines: 10 * lines, perSecond: 2000},
@@ -70,7 +70,8 @@ func run(lines, rounds int, folder, against string) (err error) {
 		{name: "Combined, one rule", lines: 3 * lines, perSecond: 200, rules: oneRule},
 		{name: "Combined, one rule with a queue", lines: 3 * lines, perSecond: 200, rules: queued},
 		{name: "Combined, as Kubernetes keeps it", lines: 3 * lines, perSecond: 200, wrapped: true},
-	} {
+	}
+	for i, t := range logs {
 		path := filepath.Join(folder, "access.log") // each over the last, since together they are gigabytes
 		if keep {
 			path = filepath.Join(folder, fmt.Sprintf("%d.log", i))
@@ -93,11 +94,22 @@ func run(lines, rounds int, folder, against string) (err error) {
 			ratios = fmt.Sprintf("%.2f× | %.2f×", other.wall.Seconds()/m.wall.Seconds(), other.cpu.Seconds()/m.cpu.Seconds())
 		}
 		fmt.Printf("| %s | %d | %.0f | %d ns | %.0f MB | %s |\n", t.name, t.lines, float64(t.lines)/m.wall.Seconds(), int(m.cpu)/t.lines, m.memory/1e6, ratios)
-		results = append(results, m)
+		results, theirs = append(results, m), append(theirs, median(others))
 	}
 	fmt.Printf("\nSpeed: %.2f× the target of 1,000,000 lines a second.\n", 10*float64(lines)/results[1].wall.Seconds()/1e6)
 	printGrowth("lines", results[0], results[1])
 	printGrowth("lines and clients", results[3], results[4])
+
+	// This comes last, since a child's peak memory is never below its parent's.
+	long := logs[1]
+	alone, err := long.decideAlone(rounds)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s: %d ns a line, and %d ns for the decisions alone.\n", long.name, int(results[1].wall)/long.lines, int(alone.wall)/long.lines)
+	if against != "" {
+		fmt.Printf("The other build takes %d ns, so the speed-up can be at most %.2f×.\n", int(theirs[1].wall)/long.lines, theirs[1].wall.Seconds()/alone.wall.Seconds())
+	}
 	return nil
 }
 
