@@ -33,8 +33,8 @@ func hasPassed(stamped []byte) bool {
 	return int64(binary.BigEndian.Uint64(stamped)) <= time.Now().UnixMilli()
 }
 
-func (t table) total(p store.Period, name string) (*store.Total, error) {
-	value := t.get(totalKey(p, name))
+func (t table) total(key []byte, p store.Period, name string) (*store.Total, error) {
+	value := t.get(key)
 	if value == nil {
 		return nil, nil
 	}
@@ -58,7 +58,7 @@ func (s backend) AddUsage(_ context.Context, b *store.UsageBatch) (filed bool, e
 			}
 			name := string(totalKey(e.Period, e.Key))
 			if totals[name] == nil {
-				stored, err := t.total(e.Period, e.Key)
+				stored, err := t.total([]byte(name), e.Period, e.Key)
 				if err != nil {
 					return err
 				}
@@ -116,9 +116,10 @@ func (s backend) UsagePeriods(_ context.Context, rule string) (periods []store.P
 
 func (s backend) ReadUsage(_ context.Context, p store.Period, names ...string) ([]*store.Total, error) {
 	totals := make([]*store.Total, len(names))
+	prefix := slices.Grow(totalsOf(p), 64)
 	err := s.file.view(func(t table) (err error) {
 		for i := 0; i < len(names) && err == nil; i++ {
-			totals[i], err = t.total(p, names[i])
+			totals[i], err = t.total(append(prefix, names[i]...), p, names[i])
 		}
 		return err
 	})

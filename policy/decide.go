@@ -42,7 +42,7 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 // progress is what the first half of a decision leaves for the second.
 type progress struct {
 	began    time.Duration // since the epoch, if there is an observer
-	asked    time.Time     // if usage is kept
+	asked    time.Time     // if usage or months are kept
 	observed bool
 	resolved bool // its quotas were found ahead of [Decision.enforce]
 	banned   bool // as [Decision.resolve] reports
@@ -70,7 +70,7 @@ func (p *Policy) prepare(ctx context.Context, d *Decision, reqs ...*Request) err
 	if len(reqs) > 1 {
 		d.mergeViews()
 	}
-	if d.set.keepsUsage {
+	if d.set.keepsUsage || d.set.hasMonths {
 		d.asked = p.now()
 	}
 	return nil
@@ -87,7 +87,7 @@ func (d *Decision) finish(ctx context.Context, w waiting) error {
 		d.hideIdentity()
 	}
 	if d.set.keepsUsage {
-		d.countUsage(d.asked)
+		d.countUsage()
 	}
 	if p := d.policy; p.observer != nil && d.observed {
 		if d.Elapsed = time.Since(epoch) - d.began; w == sleep {

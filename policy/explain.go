@@ -36,6 +36,7 @@ func (p *Policy) Explain(ctx context.Context, req *Request) (Explanation, error)
 	peek, d := *req, new(Decision)
 	peek.Mode = Peek
 	d.reset(p)
+	d.asked = p.now()
 	if err := d.gather(ctx, []*Request{&peek}, 0); err != nil {
 		return Explanation{}, err
 	}

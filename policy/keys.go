@@ -65,6 +65,7 @@ type KeyState struct {
 func (p *Policy) Inspect(ctx context.Context, rule, key string) (KeyState, error) {
 	d := &Decision{lacksDates: true}
 	d.reset(p)
+	d.asked = p.now()
 	s, err := d.set.locate(rule, key)
 	if err != nil {
 		return KeyState{}, err

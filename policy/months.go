@@ -105,7 +105,7 @@ func (ms *months) next(t int64, day uint8, lastEnd int64, lastDay uint8) month {
 
 // enterMonths gives each status its key's month.
 func (d *Decision) enterMonths(ctx context.Context) {
-	now := d.policy.now().UnixNano()
+	now := d.asked.UnixNano()
 	for i := range d.Limits {
 		s := &d.Limits[i]
 		if !s.hasMonth() {
@@ -125,7 +125,7 @@ func (s *Status) hasMonth() bool {
 
 // knowsMonths reports whether enterMonths can do without the store.
 func (d *Decision) knowsMonths() bool {
-	now := d.policy.now().UnixNano()
+	now := d.asked.UnixNano()
 	for i := range d.Limits {
 		if s := &d.Limits[i]; s.hasMonth() {
 			if _, end := s.Rule.months.whole(monthNumbered(s.Rule.months.latest.Known(s.key))); now >= end {
@@ -166,7 +166,7 @@ func (s *Status) opensMonth() bool { return s.mode == Charge || s.mode == Record
 
 // confirmMonths holds each month to what its limit has answered.
 func (d *Decision) confirmMonths(ctx context.Context) {
-	now := d.policy.now().UnixNano()
+	now := d.asked.UnixNano()
 	for i := range d.Limits {
 		s := &d.Limits[i]
 		if s.month.ends == 0 || s.meter == nil || !s.meter.Limit.IsMonthly() || s.Refused() && s.Reason != OverLimit {

@@ -156,14 +156,13 @@ type booking struct {
 
 // countUsage adds a decided request to its keys' totals. What counts is what was let through, even
 // where a rule in shadow, an unlimited plan or a failed store has charged nothing.
-// asked is when the limits were asked, before any waiting.
-func (d *Decision) countUsage(asked time.Time) {
+func (d *Decision) countUsage() {
 	for i := range d.Limits {
 		s := &d.Limits[i]
 		if s.Rule.usage == nil || s.Repeat || s.mode == Peek || s.mode == Charge && !d.Allowed() {
 			continue
 		}
-		e := s.usageEntry(asked)
+		e := s.usageEntry(d.asked)
 		if s.mode == Refund {
 			e.Credit = s.Cost
 		} else if e.Amount = s.Cost; d.Allowed() && (d.estimated || d.pending) {

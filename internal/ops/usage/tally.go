@@ -2,6 +2,7 @@ package usage
 
 import (
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -29,9 +30,10 @@ type tally struct {
 type segment struct {
 	changes     []*change
 	index       map[changeID]*change
-	corrections int            // how many of the changes count once
-	undecided   sync.WaitGroup // those that may yet be withdrawn
-	journal     *journal       // nil without a state directory
+	corrections int                 // how many of the changes count once
+	standing    map[store.Mark]bool // those of them that have been decided, and stand
+	undecided   sync.WaitGroup      // those that may yet be withdrawn
+	journal     *journal            // nil without a state directory
 }
 
 // change is an entry with the number of its batch. It has that from the first, so that it is sent under
@@ -48,10 +50,9 @@ type changeID struct {
 	period    store.Period
 	key, plan string
 	limit     int64
-	once      store.Mark
 }
 
-func idOf(e *store.UsageEntry) changeID { return changeID{e.Period, e.Key, e.Plan, e.Limit, e.Once} }
+func idOf(e *store.UsageEntry) changeID { return changeID{e.Period, e.Key, e.Plan, e.Limit} }
 
 // add keeps nothing of e but its Shares. It reports false if there is no room.
 func (t *tally) add(e *store.UsageEntry) bool {
@@ -78,7 +79,7 @@ func (t *tally) propose(e *store.UsageEntry) (decide func(stands bool)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.segment()
-	if s.index[idOf(e)] != nil { // an earlier try stands
+	if s.standing[e.Once] {
 		return func(bool) {}
 	}
 	if s.corrections >= maxTallied {
@@ -93,7 +94,7 @@ func (t *tally) propose(e *store.UsageEntry) (decide func(stands bool)) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if c.withdrawn = !stands; stands {
-			s.index[idOf(&c.UsageEntry)] = c
+			s.standing[c.Once] = true
 		} else {
 			t.write(s, c)
 		}
@@ -102,7 +103,7 @@ func (t *tally) propose(e *store.UsageEntry) (decide func(stands bool)) {
 
 func (t *tally) segment() *segment {
 	if t.open == nil {
-		t.open = &segment{index: map[changeID]*change{}}
+		t.open = &segment{index: map[changeID]*change{}, standing: map[store.Mark]bool{}}
 		if t.dir != "" {
 			t.open.journal = newJournal(t.dir, t.writer, t.sequence+1)
 		}
@@ -188,6 +189,9 @@ func (t *tally) sync(queue []*sealed) error {
 		if err != nil {
 			return err
 		}
+	}
+	if dir, err := os.Open(t.dir); err == nil { // for the files' names, where the system can do that
+		_, _ = dir.Sync(), dir.Close()
 	}
 	return nil
 }
