@@ -21,7 +21,7 @@ http:
 	go run ./http -only ops
 	go run ./http -only customers
 	go run ./http -only batch
-	go run ./http -only usage -span 400ms
+	go run ./http -only usage -span 400ms -rounds 9
 
 models:
 	go run ./http -only models
