@@ -14,7 +14,7 @@ for _, name in ipairs {'start', 'prelude'} do
   local earlier = {unpack(shared)}
   for line in io.lines(path) do
     for variable in (line:match('^local function ([%w_]+)') or line:match('^local ([%w_, ]+)') or ''):gmatch('[%w_]+') do
-      shared[#shared + 1], own[#own + 1] = variable, '2[123]1/' .. variable -- "unused", "never set" and "never read"
+      shared[#shared + 1], own[#own + 1] = variable, '[23][123]1/' .. variable -- unused, never set or never read
     end
   end
   files[path] = {read_globals = earlier, ignore = own}

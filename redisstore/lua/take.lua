@@ -120,13 +120,11 @@ else
   end
 
   -- Nothing is written until everything is decided, because Redis rolls nothing back.
-  local expiries = {} -- by millisecond
+  local latest, expires
   for k = 1, #KEYS do
     local rests = rests_at[k]
     if rests then
-      rests = rests + -rests % 1000
-      local expires = expiries[rests] or expiry(rests)
-      expiries[rests] = expires
+      if rests ~= latest then latest, expires = rests, expiry(rests) end
       call('SET', KEYS[k], values[k], 'PXAT', expires)
     elseif rests == false then
       call('SETRANGE', KEYS[k], '0', values[k])
