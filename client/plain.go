@@ -53,8 +53,10 @@ func scanResults(text []byte) ([]wire.Result, bool) {
 	if !s.skip(`{"results":[`) {
 		return nil, false
 	}
-	results := make([]wire.Result, 0, min(strings.Count(s.rest, `"status"`), fullChecks))
-	s.limits = make([]wire.Limit, 0, min(strings.Count(s.rest, `"name"`), 8*fullChecks))
+	// Counting brackets is the quickest way to learn how much room to make.
+	lists, objects := strings.Count(s.rest, "["), strings.Count(s.rest, "{")
+	results := make([]wire.Result, 0, min(lists, fullChecks))
+	s.limits = make([]wire.Limit, 0, min(max(objects-lists, 0), 8*fullChecks))
 	s.numbers = make([]int64, 0, 2*cap(s.limits))
 	for more := true; more && !s.failed; more = s.skip(",") {
 		results = append(results, s.result())

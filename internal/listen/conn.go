@@ -23,6 +23,9 @@ type conn struct {
 	mu            sync.Mutex
 	reading       bool
 	wanted, armed time.Time // the read deadline
+
+	corkMu sync.Mutex
+	corked bool
 }
 
 // connKey leads from a request's context to its conn.
@@ -83,6 +86,9 @@ func (c *conn) Write(p []byte) (int, error) {
 	}
 	if c.waitingSince.CompareAndSwap(0, now.UnixNano()) {
 		defer c.waitingSince.CompareAndSwap(now.UnixNano(), 0)
+	}
+	if len(p) == httpBufferBytes {
+		c.corkBriefly()
 	}
 	return c.Conn.Write(p)
 }

@@ -3,6 +3,7 @@ package proxy
 import (
 	"io"
 	"net/http"
+	"net/http/httputil"
 	"strings"
 	"sync/atomic"
 )
@@ -11,9 +12,11 @@ import (
 // net/http would otherwise do to a response on its way through.
 type exchange struct {
 	http.ResponseWriter
-	http1  bool
-	upload *upload     // nil if the request has no body
-	limits http.Header // the limiter's headers, which ReverseProxy clears after an interim response
+	reverse httputil.ReverseProxy // its own, so that the buffer can suit the response
+	http1   bool
+	events  bool        // the response is a stream of them
+	upload  *upload     // nil if the request has no body
+	limits  http.Header // the limiter's headers, which ReverseProxy clears after an interim response
 }
 
 func (x *exchange) WriteHeader(status int) {
@@ -30,6 +33,7 @@ func (x *exchange) WriteHeader(status int) {
 			}
 		}
 	} else {
+		x.events = isEventStream(h["Content-Type"])
 		if h["Content-Type"] == nil {
 			h["Content-Type"] = nil // or net/http guesses one
 		}

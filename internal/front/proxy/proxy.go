@@ -14,7 +14,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tidegate/tidegate"
@@ -28,7 +27,6 @@ const (
 	idleTimeout    = 90 * time.Second
 	// Enough to keep every connection of a busy node, so that none is dialled twice.
 	maxIdleConnections = 4096
-	copyBufferBytes    = 32 << 10
 )
 
 // Options configure [New].
@@ -51,8 +49,8 @@ type Options struct {
 // Proxy is a reverse proxy.
 type Proxy struct {
 	options  Options
-	reverse  httputil.ReverseProxy
-	patient  httputil.ReverseProxy // for the requests that hold a concurrency slot
+	reverse  httputil.ReverseProxy // which each exchange copies
+	patient  http.RoundTripper     // for the requests that hold a concurrency slot
 	pacer    *pacer                // nil unless outbound
 	logLimit *tidegate.Limiter
 	mark     string // on the requests that this process has forwarded
@@ -87,7 +85,6 @@ func New(o Options) (*Proxy, error) {
 		Rewrite:      p.rewrite,
 		ErrorHandler: p.fail,
 		ErrorLog:     slog.NewLogLogger(o.Log.Handler(), slog.LevelDebug),
-		BufferPool:   new(bufferPool),
 		Transport: &http.Transport{
 			DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSHandshakeTimeout:   connectTimeout,
@@ -103,8 +100,7 @@ func New(o Options) (*Proxy, error) {
 		addr := net.JoinHostPort(o.Upstream.Hostname(), cmp.Or(o.Upstream.Port(), "80"))
 		p.reverse.Transport = &directTransport{&connPool{addr: addr}, o.Timeout, p.reverse.Transport}
 	}
-	p.patient = p.reverse
-	p.patient.Transport = patientTransport{p.reverse.Transport}
+	p.patient = patientTransport{p.reverse.Transport}
 	if o.Outbound {
 		if p.pacer, err = newPacer(o.Policy, o.Jitter, p.reverse.Transport); err != nil {
 			return nil, err
@@ -124,7 +120,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r = withoutTunnel(r)
-	x := &exchange{ResponseWriter: w, http1: r.ProtoMajor == 1}
+	x := &exchange{ResponseWriter: w, reverse: p.reverse, http1: r.ProtoMajor == 1}
+	x.reverse.BufferPool = x
 	if r.ContentLength != 0 {
 		x.upload = &upload{ReadCloser: r.Body, left: r.ContentLength}
 		r = r.WithContext(r.Context())
@@ -132,12 +129,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case p.pacer != nil:
-		p.reverse.ServeHTTP(x, p.pacer.withNeeds(w, r))
+		r = p.pacer.withNeeds(w, r)
 	case holdsSlot(w):
-		p.patient.ServeHTTP(x, r)
-	default:
-		p.reverse.ServeHTTP(x, r)
+		x.reverse.Transport = p.patient
 	}
+	x.reverse.ServeHTTP(x, r)
 }
 
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
@@ -197,14 +193,3 @@ func (p *Proxy) warn(r *http.Request, message string, details ...any) {
 		p.options.Log.Warn(message, details...)
 	}
 }
-
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) Get() []byte {
-	if buf, ok := p.pool.Get().(*[copyBufferBytes]byte); ok {
-		return buf[:]
-	}
-	return make([]byte, copyBufferBytes)
-}
-
-func (p *bufferPool) Put(buf []byte) { p.pool.Put((*[copyBufferBytes]byte)(buf)) }
