@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,8 +22,9 @@ const (
 
 // compareBatches times /v1/batch against single checks, and the Go client against itself when it does not combine.
 func (r *rig) compareBatches() error {
-	redis := redistest.Start(r).URL() + "?prefix=bench&timeout=5s"
-	fmt.Println("| Rules | Store | Single checks/s | In batches of 50 | Go client, separately | Go client, combining |\n|---|---|---|---|---|---|")
+	server := redistest.Start(r)
+	redis := server.URL() + "?prefix=bench&timeout=5s"
+	fmt.Println("| Rules | Store | Single checks/s | In batches of 50 | Go client, separately | Go client, combining | Redis's limit |\n|---|---|---|---|---|---|---|")
 	for _, rules := range [][2]string{
 		{"one", fmt.Sprintf("rules: [{name: per-client, key: [ip], limit: %d/hour}]", plenty)},
 		{"three", fmt.Sprintf(threeRules, plenty, "limit: 1000000/min")},
@@ -37,17 +39,36 @@ func (r *rig) compareBatches() error {
 			if err := errors.Join(err1, err2); err != nil {
 				return err
 			}
-			rates, ratios, err1 := race(single.round, batches.round)
+			var redisSeconds float64
+			rates, ratios, err1 := race(single.round, func() (float64, error) {
+				before := cpuSeconds(server)
+				defer func() { redisSeconds += cpuSeconds(server) - before }()
+				return batches.round()
+			})
 			clientRates, clientRatios, err2 := race(callers(addr, true), callers(addr, false))
 			if err := errors.Join(err1, err2); err != nil {
 				return err
 			}
-			fmt.Printf("| %s | %s | %.0f | %.0f (%.1f×) | %.0f | %.0f (%.1f×) |\n", rules[0], store[0],
-				rates[0], batchSize*rates[1], batchSize*ratios[1], clientRates[0], clientRates[1], clientRatios[1])
+			// Redis decides on one thread, so this is the most that it could make in batches with a core to itself.
+			limit := ""
+			if store[0] == "Redis" {
+				most := float64(batchSize*batches.sent.Load()) / redisSeconds
+				limit = fmt.Sprintf("%.0f (%.1f×)", most, most/rates[0])
+			}
+			fmt.Printf("| %s | %s | %.0f | %.0f (%.1f×) | %.0f | %.0f (%.1f×) | %s |\n", rules[0], store[0],
+				rates[0], batchSize*rates[1], batchSize*ratios[1], clientRates[0], clientRates[1], clientRatios[1], limit)
 			r.stopLatest()
 		}
 	}
 	return nil
+}
+
+func cpuSeconds(redis *redistest.Server) (total float64) {
+	for _, field := range []string{"used_cpu_user", "used_cpu_sys"} {
+		seconds, _ := strconv.ParseFloat(redis.Info(field), 64) // Redis writes a number.
+		total += seconds
+	}
+	return total
 }
 
 func batchRequests() (requests [][]byte) {
