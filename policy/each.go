@@ -52,11 +52,11 @@ type begun struct {
 
 // beginSome begins the next check and as many more as can share its round trip, and makes the trip.
 func (s *series) beginSome(ctx context.Context) {
+	defer s.pipeline.Send(ctx) // even after a panic, since the checks that have begun will be finished
 	for more := true; more && s.next < len(s.all); s.next++ {
 		oneStep := s.begin(ctx, s.next)
 		more = s.pipeline.Len() > 0 && (oneStep || s.anyOrder)
 	}
-	s.pipeline.Send(ctx)
 }
 
 // begin reports whether the check's charges need nothing of a store but the pipeline's round trip.

@@ -116,6 +116,26 @@ func TestABatchIsOneRoundTrip(t *testing.T) {
 	}
 }
 
+func TestABatchIsOneRoundTripOnceItsMonthsAreKnown(t *testing.T) {
+	store := openRedis(t, redistest.Start(t).URL()+"?timeout=30s")
+	b := newBatcher(t, `rules: [{name: a, key: user, limit: 3/month, renews: since}]`, policy.WithStore(store))
+	var checks []string
+	since := time.Now().AddDate(0, 0, -10).Format(time.DateOnly) // so that no month ends during the test
+	for i := range 40 {
+		checks = append(checks, fmt.Sprintf(`{"attributes": {"user": "%d", "since": %q}}`, i%20, since))
+	}
+	b.results("", checks...)
+	before := store.Stats().RoundTrips
+	for i, got := range b.results("", checks...) {
+		if got.Allowed != (i < 20) {
+			t.Errorf("check %d got %+v", i, got)
+		}
+	}
+	if trips := store.Stats().RoundTrips - before; trips != 1 {
+		t.Errorf("it took %d", trips)
+	}
+}
+
 func TestChecksOnRedisQueueInOrderAndLeaveTheirSeats(t *testing.T) {
 	store := openRedis(t, redistest.Start(t).URL()+"?timeout=30s")
 	b := newBatcher(t, `rules: [{name: q, key: user, limit: 1/h, burst: 1, queue: {size: 2, wait: 3h}}]`, policy.WithStore(store))
