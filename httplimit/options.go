@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/tidegate/tidegate/internal/front/cors"
+	"github.com/tidegate/tidegate/internal/front/llm"
 	"github.com/tidegate/tidegate/internal/front/reply"
 	"github.com/tidegate/tidegate/policy"
 )
@@ -91,6 +92,13 @@ func WithNamedCosts(costs func(*http.Request) []policy.Cost) PolicyOption {
 // WithFallback registers the handler for rules that say fallback: {handler: name}.
 func WithFallback(name string, handler http.Handler) PolicyOption {
 	return policyOption(func(g *policyGate) { g.fallbacks[name] = handler })
+}
+
+// WithTokenCounter lets rules with llm ask the provider to count a prompt whose bytes do not fit a
+// budget: see docs/models.md. The handler is sent requests for the provider's counting endpoints, and
+// should pass them on by their path, as a reverse proxy does. Without it, no prompt is counted.
+func WithTokenCounter(provider http.Handler) PolicyOption {
+	return policyOption(func(g *policyGate) { g.counts = llm.NewCounts(provider) })
 }
 
 // WithStaleBytes bounds the responses kept for rules that say fallback: {stale: …}. The

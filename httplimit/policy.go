@@ -21,7 +21,7 @@ type policyGate struct {
 	fallbacks  map[string]http.Handler
 	staleBytes int64
 	buffers    llm.Buffers
-	counts     llm.Counts
+	counts     *llm.Counts
 	cache      atomic.Pointer[stale.Cache] // nil until a rule has a stale fallback
 }
 
@@ -57,7 +57,7 @@ func (g *policyGate) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	defer decisions.Put(d)
 	req := g.policy.FromHTTP(r)
 	g.complete(&req, r)
-	call, err := g.decide(r, &req, d, next)
+	call, err := g.decide(r, &req, d)
 	if call != nil {
 		defer call.Close()
 	}
@@ -99,12 +99,12 @@ func (g *policyGate) serve(w http.ResponseWriter, r *http.Request, next http.Han
 }
 
 // decide fills d. Under rules that meter, it also returns the request as a call.
-func (g *policyGate) decide(r *http.Request, req *policy.Request, d *policy.Decision, next http.Handler) (call *llm.Call, err error) {
+func (g *policyGate) decide(r *http.Request, req *policy.Request, d *policy.Decision) (call *llm.Call, err error) {
 	metering := g.policy.Source().File.Metering
 	if metering == nil {
 		return nil, g.policy.Decide(r.Context(), req, d)
 	}
-	call = llm.NewCall(metering, &g.buffers, &g.counts, next)
+	call = llm.NewCall(metering, &g.buffers, g.counts)
 	if *req, err = call.Prepare(g.policy, r, *req, d); err != nil {
 		if g.policy.CountTurnedAway(r.Context(), req, d) {
 			return call, nil

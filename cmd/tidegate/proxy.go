@@ -89,7 +89,7 @@ func (f *proxyFlags) listenProxy(n *node) error {
 	if err != nil {
 		return err
 	}
-	opts := []httplimit.PolicyOption{httplimit.WithStaleBytes(int64(f.staleMiB) << 20)}
+	opts := []httplimit.PolicyOption{httplimit.WithStaleBytes(int64(f.staleMiB) << 20), httplimit.WithTokenCounter(forward)}
 	if f.xRateLimit {
 		opts = append(opts, httplimit.WithXRateLimit())
 	}

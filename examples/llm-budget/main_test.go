@@ -21,7 +21,7 @@ func TestEachTeamHasItsOwnBudget(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer p.Close()
-		limit, err := httplimit.FromPolicy(p)
+		limit, err := httplimit.FromPolicy(p, httplimit.WithTokenCounter(provider()))
 		if err != nil {
 			t.Fatal(err)
 		}

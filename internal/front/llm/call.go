@@ -23,10 +23,12 @@ type Call struct {
 	provider *provider // nil if the file has no llm section
 	dialect  *dialect  // nil unless the request is a call to a model
 
-	request  *http.Request
-	route    route
-	upstream http.Handler
-	counts   *Counts
+	// These are for counting the prompt.
+	counts  *Counts // nil if there is no upstream to ask
+	request *http.Request
+	route   route
+	policy  *policy.Policy
+	asked   policy.Request // with the model, and no costs of ours
 
 	sent  *body.Body
 	claim claim
@@ -35,16 +37,16 @@ type Call struct {
 	bound
 	price     rules.Price
 	statesCap bool
-	sentCap   int64     // the output cap that is held for
-	recounted bool      // the input is as low as it will get
-	rejected  rejection // of the prompt by a counter, or 0
+	sentCap   int64 // the output cap that is held for
+	recounted bool  // the input is as low as it will get
+	uncounted error // why a prompt that needed a count has none
 
 	meter meter
 }
 
-// NewCall returns a call that has not been prepared. While it is decided, upstream may be asked to count its prompt.
-func NewCall(m *rules.Metering, buffers *Buffers, counts *Counts, upstream http.Handler) *Call {
-	return &Call{rules: m, upstream: upstream, counts: counts, claim: claim{buffers: buffers}}
+// NewCall returns a call that has not been prepared. While it is decided, counts may be asked about its prompt, unless it is nil.
+func NewCall(m *rules.Metering, buffers *Buffers, counts *Counts) *Call {
+	return &Call{rules: m, counts: counts, claim: claim{buffers: buffers}}
 }
 
 // Close stops counting the call's body among the [Buffers].
@@ -65,7 +67,6 @@ func (c *Call) Prepare(p *policy.Policy, r *http.Request, req policy.Request, d 
 func (c *Call) prepareModelCall(p *policy.Policy, r *http.Request, req *policy.Request, d *policy.Decision) error {
 	config, to := c.rules.LLM, routeOf(r)
 	c.provider, c.dialect = to.provider(r.Header), to.dialect
-	c.request, c.route = r, to
 	req.Attrs = append(make([]policy.Attr, 0, len(req.Attrs)+2), req.Attrs...)
 	if key := callerKey(r); key != "" { // the header itself comes first, if there is one
 		req.Attrs = append(req.Attrs, policy.Attr{Name: keyAttribute, Value: key})
@@ -106,7 +107,9 @@ func (c *Call) prepareModelCall(p *policy.Policy, r *http.Request, req *policy.R
 		c.dialect = nil // if no budget applies, its path only looks like a model's
 		return underBudget(err, rules.ModelCosts...)
 	}
-	req.Attrs, req.Refit = append(req.Attrs, policy.Attr{Name: rules.Model, Value: c.model}), c.refit
+	req.Attrs = append(req.Attrs, policy.Attr{Name: rules.Model, Value: c.model})
+	c.request, c.route, c.policy, c.asked = r, to, p, *req
+	req.Refit = c.refit
 	if i := slices.IndexFunc(c.unbounded, func(name string) bool { return !listed(config.Allow, name) }); i >= 0 {
 		err := invalid("the cost of a call with %.64q cannot be bounded; to accept that, list it under llm.allow", c.unbounded[i])
 		if err = underBudget(err, rules.ModelCosts...); err != nil {

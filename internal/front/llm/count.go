@@ -9,98 +9,36 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/tidegate/tidegate"
+	"github.com/tidegate/tidegate/policy"
 )
 
 const (
 	countTimeout = 15 * time.Second
+	// An upstream whose counts have failed for countPatience is taken to have no counter, until one succeeds.
+	countPatience = 30 * time.Second
 	// A count is held with one part in countMargin more. Anthropic says that its may be off by "a small amount".
 	countMargin = 50
-	// Which counter a model has is remembered for counterLife, and for at most maxCounters models and credentials.
-	counterLife, maxCounters = 10 * time.Minute, 4096
-)
-
-// The counts that a node asks for, on behalf of one key of a rule and of all.
-var (
-	countsPerKey = tidegate.Limit{Count: 1, Per: time.Second, Burst: 20}
-	countsInAll  = tidegate.Limit{Count: 20, Per: time.Second, Burst: 200}
 )
 
 var (
 	errCountFailed   = &fault{http.StatusServiceUnavailable, "the provider did not count the prompt's tokens; try again in 1s"}
 	errTooManyCounts = &fault{http.StatusTooManyRequests, "too many prompts need counting; try again in 1s"}
-	errNoCounter     = errors.New("the upstream cannot count")
+
+	// errNotCounted is an answer that has no count, and that asking again would not change.
+	errNotCounted = errors.New("the prompt's tokens cannot be counted")
+	// errRejected is one that may be due to something that one caller sent, such as a header.
+	errRejected = fmt.Errorf("%w, since the provider rejected the request", errNotCounted)
 )
 
-// A rejection is the status of an answer that has no count, and that asking again would not change.
-type rejection int
-
-func (r rejection) Error() string {
-	return fmt.Sprintf("the provider answered %d when asked to count the prompt", int(r))
-}
-
-// isOfRequest reports whether the status may be for something that one caller sent, such as a header.
-func (r rejection) isOfRequest() bool {
-	return r >= http.StatusBadRequest && r != http.StatusNotFound && r != http.StatusMethodNotAllowed && r != http.StatusNotImplemented
-}
-
-// Counts is what one front end knows of its upstream's counters, and bounds how often it asks them.
-// The zero value is ready.
-type Counts struct {
-	mu          sync.Mutex
-	perKey, all *tidegate.Limiter
-	known       map[upstreamID]knownCounter
-}
-
-// An upstreamID is a digest of all that may decide which counter a call has.
-type upstreamID [sha256.Size]byte
-
-type knownCounter struct {
-	counter *counter // nil if there is none
-	until   time.Time
-}
-
-func (cs *Counts) mayAsk(ctx context.Context, key string) bool {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	// The limits are valid, and in memory at a cost of 1 there are no errors.
-	if cs.all == nil {
-		cs.perKey, _ = tidegate.New(countsPerKey)
-		cs.all, _ = tidegate.New(countsInAll)
-	}
-	d, _ := cs.perKey.Allow(ctx, key)
-	if d.Allowed {
-		d, _ = cs.all.Allow(ctx, "")
-	}
-	return d.Allowed
-}
-
-func (cs *Counts) recall(id upstreamID) (k *counter, known bool) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	entry := cs.known[id]
-	return entry.counter, time.Now().Before(entry.until)
-}
-
-func (cs *Counts) remember(id upstreamID, k *counter) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if cs.known == nil || len(cs.known) >= maxCounters {
-		cs.known = map[upstreamID]knownCounter{}
-	}
-	cs.known[id] = knownCounter{k, time.Now().Add(counterLife)}
-}
-
-// count has the upstream count the call's input, on behalf of a key. The error is [errNoCounter], a
-// [rejection] of this prompt, or a fault that may pass.
+// count has the upstream count the call's input, on behalf of a key. The error is [errNotCounted],
+// or a fault that may pass.
 func (c *Call) count(key string) (int64, error) {
-	if pattern := c.request.Pattern; pattern != "" && !strings.HasSuffix(pattern, "/") {
-		return 0, errNoCounter // A router chose the handler for this path, and it would take a count for a call.
+	if c.counts == nil {
+		return 0, errNotCounted
 	}
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(c.request.Context(), countTimeout)
 	defer cancel()
 	r := c.request.Clone(ctx)
@@ -109,49 +47,76 @@ func (c *Call) count(key string) (int64, error) {
 	}
 	// A model may be missing for one key alone.
 	id := sha256.Sum256(fmt.Appendf(nil, "%p%q", c.dialect, []string{r.Host, c.route.base(r), r.URL.RawQuery, c.model, r.Header.Get("X-Api-Key"), callerKey(r)}))
-	k, known := c.counts.recall(id)
-	switch {
-	case known && k == nil:
-		return 0, errNoCounter
-	case !c.counts.mayAsk(ctx, key):
+	m, _ := c.counts.models.SetIfAbsent(id, new(modelState))
+	k, known := c.counts.recall(m)
+	if known && k == nil {
+		return 0, errNotCounted
+	}
+	if !c.counts.mayAsk(ctx, key) {
 		return 0, errTooManyCounts
-	case !known:
-		var err error
-		if k, err = c.findCounter(r, id); err != nil {
-			return 0, err
-		}
 	}
-	prompt, rest := c.promptFor(k)
-	n, err := c.ask(r, k, prompt)
-	if err != nil {
-		return 0, err
+	var tokens int64
+	var err error
+	if !known {
+		k, err = c.findCounter(r, m)
 	}
-	if k.fields != nil {
-		c.media -= c.images // they are in the count
+	if err == nil {
+		tokens, err = c.countAt(r, k)
 	}
-	return n + n/countMargin + rest, nil
+	switch {
+	case err == nil:
+		m.failingSince.Store(nil)
+	case errors.Is(err, errCountFailed) && c.request.Context().Err() == nil && m.fail(began) >= countPatience:
+		err = errNotCounted
+	}
+	return tokens, err
 }
 
-// findCounter tries the dialect's counters with a sample. With the call's own prompt, a caller could
-// make an upstream seem to have none, and so be held to an estimate.
-func (c *Call) findCounter(r *http.Request, id upstreamID) (*counter, error) {
-	certain := true
+// findCounter tries the dialect's counters with a sample. The call's own prompt would say nothing
+// of other calls, and would be dear at an upstream that takes it for a call.
+func (c *Call) findCounter(r *http.Request, m *modelState) (*counter, error) {
+	select {
+	case c.counts.sampling <- struct{}{}:
+		defer func() { <-c.counts.sampling }()
+	case <-r.Context().Done():
+		return nil, errCountFailed
+	}
+	var doubt error
 	for _, k := range c.dialect.counters {
-		_, err := c.ask(r, k, k.sample)
-		if err == nil {
-			c.counts.remember(id, k)
+		// Another call may have found out meanwhile, or the last sample may have run the model.
+		if found, known := c.counts.recall(m); found != nil {
+			return found, nil
+		} else if known {
+			return nil, errNotCounted
+		}
+		switch _, err := c.ask(r, k, k.promptOf("a")); {
+		case err == nil:
+			m.remember(k)
 			return k, nil
+		case errors.Is(err, errCountFailed), errors.Is(err, errRejected) && doubt == nil:
+			doubt = err
 		}
-		status, rejected := errors.AsType[rejection](err)
-		if !rejected {
-			return nil, err
+	}
+	if doubt != nil {
+		return nil, doubt
+	}
+	m.remember(nil)
+	return nil, errNotCounted
+}
+
+// countAt returns the tokens to hold for the call's input, less the media that are left in c.media.
+func (c *Call) countAt(r *http.Request, k *counter) (int64, error) {
+	if k.fields != nil {
+		prompt, rest := c.promptFor(k)
+		if n, err := c.ask(r, k, prompt); err == nil {
+			c.media -= c.images // they are in the count
+			return n + n/countMargin + rest, nil
 		}
-		certain = certain && !status.isOfRequest()
+		// Some counters fail on parts that a call may have, such as images, and can still count its text.
 	}
-	if certain {
-		c.counts.remember(id, nil)
-	}
-	return nil, errNoCounter
+	text, rest := c.allText()
+	n, err := c.ask(r, k, k.promptOf(text))
+	return n + n/countMargin + rest, err
 }
 
 // ask sends a prompt to a counter, with the headers and the query of a call.
@@ -161,7 +126,7 @@ func (c *Call) ask(call *http.Request, k *counter, prompt string) (tokens int64,
 	r.URL.RawQuery = withoutParameter(r.URL.RawQuery, "alt") // which asks Google for a stream
 	r.RequestURI = r.URL.RequestURI()
 	r.Body, r.GetBody, r.ContentLength, r.TransferEncoding, r.Trailer = io.NopCloser(bytes.NewReader(body)), nil, int64(len(body)), nil, nil
-	for _, name := range [...]string{"Expect", "Upgrade", "Idempotency-Key", "Content-Encoding"} {
+	for _, name := range [...]string{"Expect", "Upgrade", "Idempotency-Key", "Content-Encoding", "X-Http-Method-Override"} {
 		delete(r.Header, name)
 	}
 	r.Header.Set("Content-Length", strconv.Itoa(len(body)))
@@ -177,25 +142,48 @@ func (c *Call) ask(call *http.Request, k *counter, prompt string) (tokens int64,
 		}
 	}()
 	a := &countAnswer{header: http.Header{}}
-	a.scanner = scanner{root: k.answer, listener: a}
-	c.upstream.ServeHTTP(a, r)
+	a.scanner = scanner{root: countPaths, listener: a}
+	c.counts.upstream.ServeHTTP(a, r)
 	a.WriteHeader(http.StatusOK)
 	switch s := a.status; {
-	case s == http.StatusOK && a.tokens > 0:
-		return a.tokens, nil
+	case s == http.StatusOK && a.counts[total] > 0:
+		return a.counts[total], nil
+	case s == http.StatusOK && a.counts[input]+a.counts[output] > 0:
+		c.counts.runsAnyPost.Store(true)
+		c.charge(usage{plainInput: a.counts[input], output: a.counts[output]})
+		return 0, errNotCounted
+	case s == http.StatusNotFound, s == http.StatusMethodNotAllowed, s == http.StatusNotImplemented:
+		return 0, errNotCounted
 	case r.Context().Err() != nil, s == http.StatusRequestTimeout, s == http.StatusConflict, s == http.StatusTooManyRequests,
-		s >= http.StatusInternalServerError && s != http.StatusNotImplemented:
+		s >= http.StatusInternalServerError:
 		return 0, errCountFailed
+	case s >= http.StatusBadRequest:
+		return 0, errRejected
 	}
-	return 0, rejection(a.status)
+	return 0, errNotCounted
 }
 
-// A countAnswer is a ResponseWriter that keeps only the count, since vLLM sends every token as well.
+// charge records usage that the caller has caused, whatever becomes of the call.
+func (c *Call) charge(u usage) {
+	report := c.asked
+	report.Mode, report.Costs, report.CostsOnly = policy.Record, c.costsOf(u), true
+	// The call's own decision reports whatever is wrong with the request.
+	_ = c.policy.Decide(context.WithoutCancel(c.request.Context()), &report, new(policy.Decision))
+}
+
+// countPaths has each counter's count as the total, and the usage of an upstream that ran the model instead.
+var countPaths = paths(map[string]slot{
+	"input_tokens": total, "totalTokens": total, "count": total,
+	"usage.prompt_tokens": input, "usage.input_tokens": input, "usageMetadata.promptTokenCount": input,
+	"usage.completion_tokens": output, "usage.output_tokens": output, "usageMetadata.candidatesTokenCount": output,
+})
+
+// A countAnswer is a ResponseWriter that keeps only the figures, since vLLM sends every token as well.
 type countAnswer struct {
 	header  http.Header
 	status  int
 	scanner scanner
-	tokens  int64
+	counts  [content]int64
 }
 
 func (a *countAnswer) Header() http.Header { return a.header }
@@ -215,6 +203,6 @@ func (a *countAnswer) Write(p []byte) (int, error) {
 // Flush implements [http.Flusher], which handlers that stream take for granted.
 func (*countAnswer) Flush() {}
 
-func (a *countAnswer) found(_ slot, number []byte) { a.tokens, _ = amount(number, 1) }
+func (a *countAnswer) found(s slot, number []byte) { a.counts[s], _ = amount(number, 1) }
 func (*countAnswer) endDocument()                  {}
 func (*countAnswer) endStream()                    {}

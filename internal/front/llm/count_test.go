@@ -1,6 +1,7 @@
 package llm_test
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -8,10 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tidegate/tidegate/httplimit"
 	"github.com/tidegate/tidegate/internal/testkit/modeltest"
 	"github.com/tidegate/tidegate/policy"
 )
@@ -143,41 +146,105 @@ rules: [{name: teams, match: {path: /v1/**}, key: team, limit: 9/s}, {name: toke
 	}
 }
 
-func TestFailedCountNeverFallsBackToTheEstimate(t *testing.T) {
-	status := func(code int) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+func status(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+}
+
+// failCounts returns a provider whose counts of more than a size go to fail, while that is not nil.
+func failCounts(size int64, fail *http.HandlerFunc) http.HandlerFunc {
+	provider := &modeltest.Provider{Counter: modeltest.Anthropic}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if *fail != nil && r.URL.Path == modeltest.Anthropic && r.ContentLength > size {
+			(*fail)(w, r)
+		} else {
+			provider.ServeHTTP(w, r)
+		}
 	}
-	for name, c := range map[string]struct {
-		fail   http.HandlerFunc
-		status int
-		retry  string
-	}{
-		"busy":      {status(429), 503, "true"},
-		"down":      {status(502), 503, "true"},
-		"silent":    {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, 503, "true"},
-		"cut off":   {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 503, "true"},
-		"not found": {status(404), 429, "false"},
+}
+
+func TestEstimateStandsInOnlyWhileCountsKeepFailing(t *testing.T) {
+	for name, failure := range map[string]http.HandlerFunc{
+		"busy":    status(429),
+		"down":    status(502),
+		"silent":  func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"cut off": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				provider, failing := &modeltest.Provider{Counter: modeltest.Anthropic}, true
-				g := start(t, budget("3000/day"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					if failing && r.ContentLength > 1000 {
-						c.fail(w, r)
-					} else {
-						provider.ServeHTTP(w, r)
+		for _, size := range []int64{0, 1000} { // the sample fails too, or only the prompt
+			t.Run(fmt.Sprint(name, " over ", size), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					fail, small, large := failure, say(1000, `"max_tokens":9,`), say(2500, `"max_tokens":9,`)
+					g := start(t, budget("3000/min"), failCounts(size, &fail))
+					want(t, g.post(messagesPath, small), 503, "did not count")
+					time.Sleep(10 * time.Second)
+					if name != "silent" {
+						want(t, g.post(messagesPath, small), 503, "did not count")
 					}
-				}))
-				w := g.post(messagesPath, say(1000, `"max_tokens":9,`))
-				if want(t, w, c.status, "count the prompt"); w.Header().Get("X-Should-Retry") != c.retry {
-					t.Errorf("%v, want should retry: %s", w.Header(), c.retry)
-				}
-				g.wantUsed("tokens", 0)
-				failing = false
-				want(t, g.post(messagesPath, say(2500, `"max_tokens":9,`)), 200, "High")
+					g.wantUsed("tokens", 0)
+					time.Sleep(20 * time.Second)
+					want(t, g.post(messagesPath, large), 429, "cannot be counted")
+					want(t, g.post(messagesPath, small), 200, "High")
+
+					fail = nil
+					time.Sleep(time.Minute)
+					want(t, g.post(messagesPath, large), 200, "High")
+					fail = failure
+					time.Sleep(time.Minute)
+					want(t, g.post(messagesPath, small), 503, "did not count")
+				})
 			})
-		})
+		}
 	}
+}
+
+func TestPromptThatTheCounterRejectsIsEstimated(t *testing.T) {
+	for _, fail := range []http.HandlerFunc{status(401), status(404), status(413), recite("text/html", "<p>Hello", 9)} {
+		for _, size := range []int64{0, 1000} {
+			g := start(t, budget("3000/300d"), failCounts(size, &fail))
+			want(t, g.post(messagesPath, text(strings.Repeat("#", 3000))), 429, "cannot be counted")
+			want(t, g.post(messagesPath, say(1000, `"max_tokens":9,`)), 200, "High")
+		}
+	}
+}
+
+func TestTextIsCountedWhenTheCounterFailsOnAnImage(t *testing.T) {
+	const call = `{"model":"small","max_tokens":9,"messages":[{"role":"user","content":[` +
+		`{"type":"image","source":{"type":"base64","data":"AAAA"}},{"type":"text","text":"\ud83d%s"}]}]}`
+	provider := &modeltest.Provider{Counter: modeltest.Anthropic}
+	g := start(t, budget("10000/300d"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.URL.Path == modeltest.Anthropic && (bytes.Contains(body, []byte("AAAA")) || bytes.Contains(body, []byte(`\ud83d`))) {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		provider.ServeHTTP(w, r)
+	}))
+	want(t, g.post(messagesPath, fmt.Sprintf(call, strings.Repeat("tide ", 9000))), 429, "never allows") // the image is held too
+	want(t, g.post(messagesPath, fmt.Sprintf(call, strings.Repeat("tide ", 8000))), 200, "High")
+}
+
+func TestUpstreamThatRunsAnyPostIsSampledOnceAndCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int64
+		g := start(t, budget("3000/day"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			runs.Add(1)
+			time.Sleep(time.Second)
+			recite("application/json", `{"choices":[{}],"usage":{"prompt_tokens":8,"completion_tokens":200}}`, 99)(w, r)
+		}))
+		var calls sync.WaitGroup
+		for i := range 10 {
+			calls.Go(func() {
+				want(t, g.post(fmt.Sprint(chatPath, "?i=", i), text(strings.Repeat("#", 3000))), 429, "never allows")
+			})
+		}
+		calls.Wait()
+		g.wantUsed("tokens", 208)
+		time.Sleep(time.Hour)
+		want(t, g.post(messagesPath, say(1000, `"max_tokens":9,`)), 200, "usage")
+		if runs.Load() != 2 {
+			t.Errorf("the model ran %d times, want a sample and a call", runs.Load())
+		}
+	})
 }
 
 func TestOneCallersBadHeaderDoesNotHideTheCounter(t *testing.T) {
@@ -187,23 +254,28 @@ func TestOneCallersBadHeaderDoesNotHideTheCounter(t *testing.T) {
 			http.Error(w, "no such beta", http.StatusBadRequest)
 			return
 		}
+		if r.Header["X-Http-Method-Override"] != nil {
+			http.NotFound(w, r)
+			return
+		}
 		provider.ServeHTTP(w, r)
 	}))
 	want(t, g.post(messagesPath, say(1000, `"max_tokens":9,`), "Anthropic-Beta: x"), 400, "no such beta")
+	want(t, g.post(messagesPath, say(1000, `"max_tokens":9,`), "X-Http-Method-Override: GET"), 404, "")
 	want(t, g.post(messagesPath, say(2500, `"max_tokens":9,`)), 200, "High")
 }
 
-func TestHandlerOfOneRouteIsSentNoCount(t *testing.T) {
-	calls := 0
-	g, mux := start(t, budget("3000/day"), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		calls++
-		_, _ = io.WriteString(w, "High")
-	})), http.NewServeMux()
-	mux.Handle("POST "+chatPath, g.handler)
-	g.handler = mux
-	if want(t, g.post(chatPath, say(1000, `"max_tokens":9,`)), 200, "High"); calls != 1 {
-		t.Errorf("the handler had %d calls", calls)
+// A router such as chi keeps its place in the request's context, so a second request would lead the call astray.
+func TestWrappedHandlerIsSentNoCount(t *testing.T) {
+	provider := &modeltest.Provider{Counter: modeltest.OpenAI}
+	g := start(t, budget("3000/day"), provider)
+	limit, err := httplimit.FromPolicy(g.policy)
+	if err != nil {
+		t.Fatal(err)
 	}
+	g.handler = limit(provider)
+	want(t, g.post(chatPath, say(1000, `"max_tokens":9,`)), 200, "High")
+	wantCounts(t, provider, 0)
 }
 
 func TestObserverSeesTheWaitThatTheCallerIsTold(t *testing.T) {

@@ -14,50 +14,41 @@ type counter struct {
 	// path takes the place of the end of the call's path, and with outsideVersion of a /v1 before that.
 	path           string
 	outsideVersion bool
-	// format makes the body from the model's name and the prompt, both escaped for JSON.
+	// format makes the body from the model's name, escaped for JSON, and the prompt.
 	format string
 	// fields are those of the call that make the prompt. The endpoints refuse most others. A counter
 	// with none knows nothing of the call's API, and is sent the text of the whole body.
 	fields []string
-	// sample is a prompt that any model can count.
-	sample string
-	answer *node
+	// plain makes a prompt from a JSON string.
+	plain string
 }
 
-var (
-	inputTokens = paths(map[string]slot{"input_tokens": input})
-	totalTokens = paths(map[string]slot{"totalTokens": input})
-)
+const modelAndPrompt = `{"model":"%s",%s}`
 
 var messagesCounter = &counter{
-	path: "/v1/messages/count_tokens", format: `{"model":"%s",%s}`, answer: inputTokens,
+	path: "/v1/messages/count_tokens", format: modelAndPrompt, plain: `"messages":[{"role":"user","content":%s}]`,
 	fields: []string{"messages", "system", "tools", "tool_choice", "thinking", "output_config", "output_format"},
-	sample: `"messages":[{"role":"user","content":"a"}]`,
 }
 
 var responsesCounter = &counter{
-	path: "/responses/input_tokens", format: `{"model":"%s",%s}`, answer: inputTokens,
+	path: "/responses/input_tokens", format: modelAndPrompt, plain: `"input":%s`,
 	fields: []string{
 		"input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning", "previous_response_id", "conversation",
 	},
-	sample: `"input":"a"`,
 }
 
 // OpenAI has no counter for chat, but a model reads text alike in both APIs.
-var openAITextCounter = &counter{path: "/responses/input_tokens", format: `{"model":"%s","input":"%s"}`, answer: inputTokens, sample: "a"}
+var openAITextCounter = &counter{path: responsesCounter.path, format: modelAndPrompt, plain: responsesCounter.plain}
 
-var vLLMCounter = &counter{
-	path: "/tokenize", outsideVersion: true, format: `{"model":"%s","prompt":"%s"}`, answer: paths(map[string]slot{"count": input}), sample: "a",
-}
+var vLLMCounter = &counter{path: "/tokenize", outsideVersion: true, format: modelAndPrompt, plain: `"prompt":%s`}
 
 var geminiCounter = &counter{
-	path: ":countTokens", format: `{"generateContentRequest":{"model":"models/%s",%s}}`, answer: totalTokens,
+	path: ":countTokens", format: `{"generateContentRequest":{"model":"models/%s",%s}}`, plain: `"contents":[{"role":"user","parts":[{"text":%s}]}]`,
 	fields: []string{"contents", "systemInstruction", "tools"},
-	sample: `"contents":[{"role":"user","parts":[{"text":"a"}]}]`,
 }
 
 // Vertex AI takes the same fields with nothing around them.
-var vertexCounter = &counter{path: ":countTokens", format: `{%[2]s}`, answer: totalTokens, fields: geminiCounter.fields, sample: geminiCounter.sample}
+var vertexCounter = &counter{path: geminiCounter.path, format: `{%[2]s}`, plain: geminiCounter.plain, fields: geminiCounter.fields}
 
 func (k *counter) pathFrom(base string) string {
 	if k.outsideVersion {
@@ -71,16 +62,25 @@ func (k *counter) body(model, prompt string) []byte {
 	return fmt.Appendf(nil, k.format, quoted[1:len(quoted)-1], prompt)
 }
 
-// promptFor returns what a counter is sent of the call, and the tokens to hold for the rest.
+// promptOf returns a prompt that is only a text, which any model can count.
+func (k *counter) promptOf(text string) string {
+	quoted, _ := jsontext.AppendQuote(nil, text)
+	return fmt.Sprintf(k.plain, quoted)
+}
+
+// allText returns the text of the whole body, and the tokens to hold for the rest.
+func (c *Call) allText() (text string, rest int64) {
+	var b strings.Builder
+	rest = c.eachText(func(text []byte) {
+		b.Write(text)
+		b.WriteByte('\n')
+	})
+	return b.String(), rest
+}
+
+// promptFor returns the fields of the call that a counter takes, and the tokens to hold for the rest.
 func (c *Call) promptFor(k *counter) (prompt string, rest int64) {
 	var b strings.Builder
-	if k.fields == nil {
-		rest = c.eachText(func(quoted []byte) {
-			b.Write(quoted[1 : len(quoted)-1])
-			b.WriteString(`\n`)
-		})
-		return b.String(), rest
-	}
 	rest = templateTokens
 	for _, f := range c.body.fields {
 		if !slices.ContainsFunc(k.fields, func(name string) bool { return alike(f.name, name) }) {
@@ -98,7 +98,8 @@ func (c *Call) promptFor(k *counter) (prompt string, rest int64) {
 
 // eachText visits every name and string in the body but its encoded files, since tools and their
 // arguments are input too. It returns the tokens to hold for all that lies between them.
-func (c *Call) eachText(visit func(quoted []byte)) (rest int64) {
+func (c *Call) eachText(visit func(text []byte)) (rest int64) {
+	var text []byte
 	in := jsontext.NewDecoder(bytes.NewBuffer(c.data), jsontext.AllowInvalidUTF8(true))
 	for kind := in.PeekKind(); kind != 0; kind = in.PeekKind() { // it is valid, so only its end stops this
 		rest++
@@ -108,7 +109,8 @@ func (c *Call) eachText(visit func(quoted []byte)) (rest int64) {
 		}
 		switch value, _ := in.ReadValue(); {
 		case kind == '"' && !c.fileEnds[in.InputOffset()]:
-			visit(value)
+			text, _ = jsontext.AppendUnquote(text[:0], value) // it replaces what is not UTF-8, on which a counter would fail
+			visit(text)
 		case kind != '"' && c.dialect != embeddings: // there a number is the id of one token
 			rest += int64(len(value)) + 1
 		}

@@ -3,8 +3,6 @@ package llm
 import (
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -25,11 +23,7 @@ var followers = [26]string{
 // estimateText stands in for a count of the call's input, less its media.
 func (c *Call) estimateText() int64 {
 	var tokens int64
-	var text []byte
-	rest := c.eachText(func(quoted []byte) {
-		text, _ = jsontext.AppendUnquote(text[:0], quoted) // it replaces what is not UTF-8
-		tokens += estimate(text)
-	})
+	rest := c.eachText(func(text []byte) { tokens += estimate(text) })
 	return tokens + rest
 }
 

@@ -148,10 +148,11 @@ func (c *Call) recount(refusals []*policy.Status) error {
 	mayGuess := slices.ContainsFunc(refusals, func(s *policy.Status) bool { return !c.everFits(s, c.input) })
 	text, err := c.count(refusals[0].Key())
 	switch {
-	case errors.Is(err, errNoCounter) && mayGuess:
+	case errors.Is(err, errNotCounted):
+		if c.uncounted = err; !mayGuess {
+			return nil
+		}
 		text = c.estimateText()
-	case errors.Is(err, errNoCounter), errors.As(err, &c.rejected):
-		return nil
 	case err != nil:
 		return err
 	}

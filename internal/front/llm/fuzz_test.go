@@ -52,8 +52,10 @@ func FuzzCounting(f *testing.F) {
 			c := &Call{dialect: d, data: data, body: body}
 			c.bound, _ = d.bound(body, len(data))
 			for _, k := range d.counters {
-				if prompt, _ := c.promptFor(k); prompt != "" {
-					if _, err := parseBody(k.body(c.model, prompt)); err != nil {
+				fields, _ := c.promptFor(k)
+				text, _ := c.allText()
+				for _, prompt := range []string{fields, k.promptOf(text)} {
+					if _, err := parseBody(k.body(c.model, prompt)); err != nil && prompt != "" {
 						t.Errorf("%s became %s", data, k.body(c.model, prompt))
 					}
 				}

@@ -40,7 +40,7 @@ func start(t *testing.T, rules string, provider http.Handler, opts ...policy.Opt
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = p.Close() })
-	limit, err := httplimit.FromPolicy(p)
+	limit, err := httplimit.FromPolicy(p, httplimit.WithTokenCounter(provider))
 	if err != nil {
 		t.Fatal(err)
 	}

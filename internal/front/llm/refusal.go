@@ -70,8 +70,8 @@ func (c *Call) Refuse(w http.ResponseWriter, r *http.Request, d *policy.Decision
 	for cost, s := range tightest {
 		c.provider.describe(w.Header(), cost, s.Limit, s.Remaining, s.ResetAfter)
 	}
-	if c.rejected != 0 {
-		causes = append(causes, c.rejected.Error())
+	if c.uncounted != nil {
+		causes = append(causes, c.uncounted.Error())
 	}
 	message := strings.Join(causes, "; ")
 	switch {

@@ -140,7 +140,7 @@ func (r *runner) explain(e *exchange) (lines []string) {
 	asked.Attrs = e.request.attrs
 	if metering := r.policy.Source().File.Metering; metering != nil {
 		// This adds the model and the caller's key. If it fails, the answer above has said why.
-		asked, _ = llm.NewCall(metering, new(llm.Buffers), nil, nil).Prepare(r.policy, req, asked, new(policy.Decision))
+		asked, _ = llm.NewCall(metering, new(llm.Buffers), nil).Prepare(r.policy, req, asked, new(policy.Decision))
 		asked.Costs, asked.Estimated = nil, false
 	}
 	explanation, _ := r.policy.Explain(context.Background(), &asked) // likewise

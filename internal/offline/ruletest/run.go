@@ -161,10 +161,6 @@ func (r *runner) answered(e *exchange, status int) {
 // serve is the service behind the limiter.
 func (r *runner) serve(w http.ResponseWriter, req *http.Request) {
 	e := exchangeOf(req)
-	if req.URL.Path != e.request.target.Path { // the limiter asks for a count of a prompt's tokens, which no case gives
-		http.NotFound(w, req)
-		return
-	}
 	r.answered(e, http.StatusOK)
 	_, _ = io.Copy(io.Discard, req.Body) // it is in memory, as is the reply
 	if e.response.takes > 0 {

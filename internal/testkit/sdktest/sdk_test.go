@@ -149,13 +149,14 @@ rules: [{name: tokens, key: [team], limit: `+budget+`/300d, cost: tokens}, {name
 	if err != nil {
 		t.Fatal(err)
 	}
-	limit, err := httplimit.FromPolicy(p)
+	provider := httptest.NewServer(upstream)
+	t.Cleanup(provider.Close)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: provider.Listener.Addr().String()})
+	limit, err := httplimit.FromPolicy(p, httplimit.WithTokenCounter(proxy))
 	if err != nil {
 		t.Fatal(err)
 	}
-	provider := httptest.NewServer(upstream)
-	t.Cleanup(provider.Close)
-	g, forward := &gateway{policy: p}, limit(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: provider.Listener.Addr().String()}))
+	g, forward := &gateway{policy: p}, limit(proxy)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g.requests.Add(1)
 		forward.ServeHTTP(w, r)
