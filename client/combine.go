@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,8 +15,8 @@ import (
 
 const (
 	// With eagerBatches under way, further checks gather. A full batch leaves all the same.
-	eagerBatches = 3
-	fullChecks   = 128
+	eagerBatches = 2
+	fullChecks   = 64
 	fullBytes    = wire.MaxBatchBytes / 2
 	// aloneFor is how long checks go one by one after the server has turned a whole batch away.
 	aloneFor = 5 * time.Second
@@ -115,6 +116,10 @@ func (c *Client) sendAll(b *batch) {
 	for cb := &c.combiner; b != nil; {
 		unserved := c.send(b)
 		close(b.done)
+		if len(b.members) > 1 {
+			// Callers that come straight back join the next batch, instead of the first sending one alone.
+			runtime.Gosched()
+		}
 
 		cb.mu.Lock()
 		if unserved {
