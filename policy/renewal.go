@@ -83,13 +83,15 @@ func (s *Status) prorate(q *quota) *quota {
 	if known, ok := q.shortened.Load(id); ok {
 		return known.(*quota)
 	}
-	config := q.meter.Limit.Config
-	stated := (config.Count - q.overage) * part / whole
-	config.Count = config.Count * part / whole
+	limit, config := q.meter.Limit, q.meter.Limit.Config
+	config.Count = (config.Count - q.overage) * part / whole
 	// None can fail, since q has the same shapes and a higher count.
-	limit, _ := algo.NewLimit(config)
+	if unlimited := q.overage > 0 && limit.Count == algo.MaxCount; !unlimited {
+		limit, _ = algo.NewLimit(config)
+		limit, _ = q.rule.spec.Widened(limit)
+	}
 	meter, _ := q.meter.With(limit.Anchored(q.meter.Limit.Anchor()))
-	short, _ := q.rule.newQuota(meter, stated, q.plan, q.formers)
+	short, _ := q.rule.newQuota(meter, config.Count, q.plan, q.formers)
 	q.shortened.Store(id, short)
 	return short
 }
