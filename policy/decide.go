@@ -86,6 +86,9 @@ func (d *Decision) finish(ctx context.Context, w waiting) error {
 	if d.set.requires && !d.Allowed() {
 		d.hideIdentity()
 	}
+	if d.set.hasMonths {
+		d.openFirstMonths(ctx)
+	}
 	if d.set.keepsUsage {
 		d.countUsage()
 	}

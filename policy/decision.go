@@ -148,6 +148,7 @@ type Status struct {
 	rehearsed   bool
 	renewsOn    uint8  // the day on which its months begin, or 0
 	prorated    bool   // its limit is that of a short month
+	isNewKey    bool   // the store had no month for its key
 	month       month  // zero unless the rule keeps months
 	allowance   int64  // how much overage the meter admits
 	brought     *quota // by a pick, in place of the rule's

@@ -15,7 +15,8 @@ import (
 // short, has that much less quota.
 //
 // A limit forgets a month when it ends, and an unlimited plan has none. So the fleet notes each key's
-// latest month apart from its counts. A node asks for that note once a month.
+// latest month apart from its counts. A node asks for that note once a month. A key gets its first note
+// only once it has used something, so that refused requests with invented keys store nothing.
 
 const (
 	// monthsKept covers a month and the next, which may be short.
@@ -111,7 +112,7 @@ func (d *Decision) enterMonths(ctx context.Context) {
 		if !s.hasMonth() {
 			continue
 		}
-		s.month = d.monthOf(ctx, s, now)
+		s.month = d.monthOf(ctx, s, now, false)
 		// At the very end, the store may already be opening the next month, which goes by the request's day.
 		if _, end := s.Rule.months.whole(s.month); end-now > int64(monthSkew) {
 			s.renewsOn = s.month.day
@@ -136,9 +137,9 @@ func (d *Decision) knowsMonths() bool {
 	return true
 }
 
-// monthOf returns the month in progress, which a charge opens if there is none. While the store
-// fails, the node goes by the latest that it knows.
-func (d *Decision) monthOf(ctx context.Context, s *Status, now int64) month {
+// monthOf returns the month in progress, which a charge opens if there is none. It opens a key's first
+// only if hasUsage. While the store fails, the node goes by the latest that it knows.
+func (d *Decision) monthOf(ctx context.Context, s *Status, now int64, hasUsage bool) month {
 	ms := s.Rule.months
 	for last, loaded := monthNumbered(ms.latest.Known(s.key)), false; ; loaded = true {
 		_, end := ms.whole(last)
@@ -150,10 +151,11 @@ func (d *Decision) monthOf(ctx context.Context, s *Status, now int64) month {
 		}
 		next := ms.next(now, max(s.renewsOn, 1), end, last.day)
 		n, ok := int64(0), false
-		if s.opensMonth() {
+		if s.opensMonth() && (hasUsage || last != month{}) {
 			n, ok = ms.latest.Replace(ctx, s.key, last.number(), next.number())
 		} else if !loaded {
 			n, ok = ms.latest.Load(ctx, s.key)
+			s.isNewKey = ok && n == 0
 		}
 		if !ok || n == last.number() {
 			return next
@@ -163,6 +165,19 @@ func (d *Decision) monthOf(ctx context.Context, s *Status, now int64) month {
 }
 
 func (s *Status) opensMonth() bool { return s.mode == Charge || s.mode == Record }
+
+// openFirstMonths notes the month of each new key that has usage now that its request is decided.
+func (d *Decision) openFirstMonths(ctx context.Context) {
+	for i := range d.Limits {
+		s := &d.Limits[i]
+		if !s.isNewKey || !s.opensMonth() || s.Degraded {
+			continue
+		}
+		if d.Allowed() || s.isReport() || s.Reason == OverLimit && s.ResetAfter > 0 {
+			s.month = d.monthOf(ctx, s, d.asked.UnixNano(), true)
+		}
+	}
+}
 
 // confirmMonths holds each month to what its limit has answered.
 func (d *Decision) confirmMonths(ctx context.Context) {

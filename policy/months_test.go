@@ -171,3 +171,64 @@ func TestAnUnlimitedKeyKeepsItsMonthOnRedis(t *testing.T) {
 		t.Errorf("usage is %q, want one row that ends in %q", rows, want)
 	}
 }
+
+func TestARefusedRequestStoresNoMonthForAnInventedKey(t *testing.T) {
+	for name, file := range map[string]string{
+		"by another rule": strings.Replace(oneADay, "[{", "[{name: everyone, limit: 1/week}, {", 1),
+		"by a limit of 0": strings.Replace(oneADay, "31/month", "0/month", 1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := redistest.Start(t).Client()
+			g := billingNode(t, client, file)
+			g.passes(1, 1, with("tenant=acme", "plan=tiny"))
+			g.rows(policy.UsageQuery{Rule: "monthly"}) // so that its usage is stored
+			before := client.DBSize(t.Context()).Val()
+			for i := range 200 {
+				g.passes(0, 1, with(fmt.Sprint("tenant=", i)))
+				g.passes(0, 1, with(fmt.Sprint("tenant=", i), "since=1999-07-20"))
+			}
+			if added := client.DBSize(t.Context()).Val() - before; added > 100 { // replies are kept for a moment too
+				t.Errorf("200 refused keys added %d to Redis", added)
+			}
+		})
+	}
+}
+
+func TestAKeyThatWasSpentBeforeTheRuleKeptMonthsGetsAShortOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := load(t, `rules: [{name: monthly, key: [tenant], limit: 31/month}]`)
+		g.passes(31, 31, with("tenant=acme"))
+		g.reload(oneADay)
+		g.passes(0, 1, with("tenant=acme"))
+		sleepUntil(t, "2000-02-01")
+		g.passes(19, 40, with("tenant=acme", "since=1999-07-20"))
+	})
+}
+
+func TestAShortMonthsOverageGoesByItsLimit(t *testing.T) {
+	// February 1 to 20 has 19 of 31 days.
+	for terms, want := range map[string]int{"3/month, overage: 500%": 6, "1/month, overage: 500%": 0, "1/month, overage: unlimited": 20} {
+		g, now := simulate(t, "rules: [{name: monthly, key: [tenant], renews: since, limit: "+terms+"}]")
+		*now = midnight(t, "2028-01-10")
+		g.passes(1, 1, with("tenant=acme"))
+		*now = midnight(t, "2028-02-01")
+		g.passes(want, 20, with("tenant=acme", "since=2027-07-20"))
+	}
+}
+
+func TestAMonthTakenForWholeInAnOutageIsShortAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared, moved := newFleet(), with("tenant=acme", "since=1999-07-20")
+		load(t, oneADay, policy.WithStore(shared)).passes(1, 1, with("tenant=acme"))
+		sleepUntil(t, "2000-02-01")
+		g := load(t, oneADay, policy.WithStore(shared))
+		shared.down.Store(true)
+		equal(t, "the limit while the store fails", g.decide(moved).Limits[0].Limit, 31)
+		shared.down.Store(false)
+		equal(t, "the limit afterwards", g.decide(moved).Limits[0].Limit, 19)
+		// This store shares no usage, so the export has no January by which to tell where the row starts.
+		if rows := g.rows(policy.UsageQuery{Rule: "monthly"}); len(rows) != 1 || !strings.HasSuffix(rows[0], "-Feb20 2/19+0") {
+			t.Errorf("usage is %q", rows)
+		}
+	})
+}
