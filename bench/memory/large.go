@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"hash/maphash"
+	"iter"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -56,11 +58,37 @@ func floor(keys int) contender {
 	}}
 }
 
+// logFloor is floor for a sliding log. A log has no fixed size, so the slot can only say where it ends.
+// This locks the slot, and writes the time there. It never grows a log, nor drops what has expired.
+func logFloor(keys int) contender {
+	return contender{"floor", func(int, time.Duration) (func(string) bool, func()) {
+		slots, seed, began := make([]struct{ end, lock atomic.Int64 }, keys), maphash.MakeSeed(), time.Now()
+		logs := make([][4]int64, keys)
+		for i, place := range rand.Perm(keys) {
+			slots[i].end.Store(int64(place))
+		}
+		return func(key string) bool {
+			i, _ := bits.Mul64(maphash.String(seed, key), uint64(keys))
+			locked := slots[i].lock.CompareAndSwap(0, 1)
+			logs[slots[i].end.Load()][0] = int64(time.Since(began))
+			slots[i].lock.Store(0)
+			return locked
+		}, func() {}
+	}}
+}
+
 func compareLarge() {
-	fmt.Println("| Scenario, on one core | Fastest rival, ns | token-bucket | Floor |\n|---|---|---|---|")
+	fmt.Printf("\nWorst: %.2f× (target: 1.2×)\n\n", compareWithFloor(tidegate.TokenBucket, floor, large))
+	million := uniform("1,000,000 keys, admitting", "user:%d", 1_000_000, plenty)
+	fmt.Printf("\nWorst: %.2f× (target: 1×)\n", compareWithFloor(tidegate.SlidingLog, logFloor, slices.Values([]workload{million})))
+}
+
+// compareWithFloor prints a table, and returns the algorithm's worst ratio.
+func compareWithFloor(a tidegate.Algorithm, floor func(keys int) contender, workloads iter.Seq[workload]) float64 {
+	fmt.Printf("| Scenario, on one core | Fastest rival, ns | %v | Floor |\n|---|---|---|---|\n", a)
 	var ratios []float64
-	for w := range large {
-		field := enter(w, append([]contender{ours(tidegate.TokenBucket), floor(len(w.known))}, rivals...))
+	for w := range workloads {
+		field := enter(w, append([]contender{ours(a), floor(len(w.known))}, rivals...))
 		times := race(w, field, 1)
 		best := slices.Min(times[2:])
 		fmt.Printf("| %s | %.0f (%s) | %.0f (%.1f×) | %.0f (%.1f×) |\n",
@@ -70,5 +98,5 @@ func compareLarge() {
 			e.stop()
 		}
 	}
-	fmt.Printf("\nWorst: %.2f× (target: 1.2×)\n", slices.Min(ratios))
+	return slices.Min(ratios)
 }
