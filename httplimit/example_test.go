@@ -5,6 +5,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"time"
 
 	"github.com/tidegate/tidegate"
@@ -64,4 +66,18 @@ func ExampleFromPolicy() {
 		log.Fatal(err)
 	}
 	log.Fatal(http.ListenAndServe("127.0.0.1:3000", limit(mux)))
+}
+
+func ExampleWithTokenCounter() {
+	upstream := &url.URL{Scheme: "http", Host: "127.0.0.1:3000"}
+	p, err := policy.Load("rules.yaml")
+	if err != nil {
+		log.Fatal(err)
+	}
+	provider := httputil.NewSingleHostReverseProxy(upstream)
+	limit, err := httplimit.FromPolicy(p, httplimit.WithTokenCounter(provider))
+	if err != nil {
+		log.Fatal(err)
+	}
+	http.Handle("/v1/", limit(provider))
 }

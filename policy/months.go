@@ -48,7 +48,7 @@ type months struct {
 
 // equipMonths also serves a monthly rule that is billed, since an edit may add renews to it or take that away.
 func (p *Policy) equipMonths(set *ruleset, r, old *Rule) error {
-	if r.spec.Renews == nil && !(r.KeepsUsage && r.Key != nil && r.spec.Limit.IsMonthly()) {
+	if isBilled := r.KeepsUsage && r.Key != nil && r.spec.Limit.IsMonthly(); r.spec.Renews == nil && !isBilled {
 		return nil
 	}
 	calendar, err := algo.NewLimit(algo.Config{Per: algo.Month, Algorithm: algo.FixedWindow, Zone: cmp.Or(r.spec.Counting.Zone, time.UTC)})

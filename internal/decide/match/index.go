@@ -212,7 +212,7 @@ func (s *Search) leave(n *node, v *attr.Values, path string) {
 
 // reach queues nodes for a visit.
 func (s *Search) reach(nodes *[]*node) {
-	for _, n := range *nodes { // there is seldom more than one, which is too few for a copy to pay
+	for _, n := range *nodes { //nolint:staticcheck // there is seldom more than one, which is too few for a copy to pay
 		s.reached = append(s.reached, n)
 	}
 }
