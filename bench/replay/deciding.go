@@ -13,8 +13,8 @@ import (
 	"github.com/tidegate/tidegate/policy"
 )
 
-// decideAlone times nothing but the policy on a log's requests. A replay asks it about one
-// after another, and so cannot take less however many cores it has.
+// decideAlone times nothing but the policy on a log's requests. It runs on one core, with
+// nothing else to share the caches.
 func (t traffic) decideAlone(rounds int) (measure, error) {
 	source, err := policy.ParseSource("rules.yaml", []byte(cmp.Or(t.rules, threeRules)))
 	if err != nil {

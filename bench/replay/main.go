@@ -108,7 +108,7 @@ func run(lines, rounds int, folder, against string) (err error) {
 	}
 	fmt.Printf("%s: %d ns a line, and %d ns for the decisions alone.\n", long.name, int(results[1].wall)/long.lines, int(alone.wall)/long.lines)
 	if against != "" {
-		fmt.Printf("The other build takes %d ns, so the speed-up can be at most %.2f×.\n", int(theirs[1].wall)/long.lines, theirs[1].wall.Seconds()/alone.wall.Seconds())
+		fmt.Printf("The other build takes %d ns a line.\n", int(theirs[1].wall)/long.lines)
 	}
 	return nil
 }

@@ -16,7 +16,9 @@ const (
 // it splits the rest again. So figures over all clients are exact, in the same memory for any number.
 type clientTotals struct {
 	journal  *journal
-	ids      map[string]int32 // of the keys, counted from 0
+	file     *spool.File
+	ids      map[string]int32 // positions in keys
+	keys     []string
 	keyBytes int
 	clients  []client
 	places   [][]int32 // by table and id, a position in clients counted from 1
@@ -29,7 +31,7 @@ type clientTotals struct {
 }
 
 func newClientTotals(j *journal) *clientTotals {
-	return &clientTotals{journal: j, ids: map[string]int32{}, places: make([][]int32, len(j.tables))}
+	return &clientTotals{journal: j, file: j.file, ids: map[string]int32{}, places: make([][]int32, len(j.tables))}
 }
 
 // addUp adds the clients of a part to their tables.
@@ -43,7 +45,7 @@ func (c *clientTotals) addUp(ctx context.Context, p *part) {
 	overflow := c.overflow
 	clear(c.ids)
 	clear(c.clients)
-	c.keyBytes, c.clients, c.overflow = 0, c.clients[:0], nil
+	c.keys, c.keyBytes, c.clients, c.overflow = c.keys[:0], 0, c.clients[:0], nil
 	for table := range c.places {
 		c.places[table] = c.places[table][:0]
 	}
@@ -59,11 +61,11 @@ func (c *clientTotals) selectKey(key []byte) {
 	case known:
 		c.id, c.elsewhere = id, nil
 	case len(c.clients) < maxClients && c.keyBytes < maxKeyBytes:
-		c.id, c.elsewhere = int32(len(c.ids)), nil
-		c.ids[string(key)], c.keyBytes = c.id, c.keyBytes+len(key)
+		c.id, c.elsewhere, c.keys = int32(len(c.keys)), nil, append(c.keys, string(key))
+		c.ids[c.keys[c.id]], c.keyBytes = c.id, c.keyBytes+len(key)
 	default:
 		if c.overflow == nil {
-			c.overflow = newPartition(c.journal.file)
+			c.overflow = newPartition(c.file, 16)
 		}
 		c.elsewhere = c.overflow.selectKey(key)
 	}
@@ -83,7 +85,7 @@ func (c *clientTotals) add(e *entry) {
 		c.clients = append(c.clients, client{table: c.journal.tables[e.table], key: c.id})
 		*place = int32(len(c.clients))
 	}
-	c.clients[*place-1].add(e, c.journal.file)
+	c.clients[*place-1].add(e, c.file)
 }
 
 // finish finds the clients' needs, and adds the clients to their tables.
@@ -91,15 +93,11 @@ func (c *clientTotals) finish(ctx context.Context) {
 	for i := range c.clients {
 		c.clients[i].findNeed(ctx, &c.cursor)
 	}
-	keys := make([]string, len(c.ids))
-	for key, id := range c.ids {
-		keys[id] = key
-	}
 	c.journal.mu.Lock()
 	defer c.journal.mu.Unlock()
 	for i := range c.clients {
 		k := &c.clients[i]
-		k.table.add(keys[k.key], k, need{k.need, c.needUnder(k.table.slots, k.key)})
+		k.table.add(c.keys[k.key], k, need{k.need, c.needUnder(k.table.slots, k.key)})
 	}
 }
 

@@ -61,7 +61,7 @@ const (
 )
 
 func newJournal(file *spool.File, top int) *journal {
-	j := &journal{file: file, top: top, keyed: newPartition(file)}
+	j := &journal{file: file, top: top, keyed: newPartition(file, 128)}
 	j.entries, j.spare.entries = make([]entry, 0, bufferEntries), make([]entry, 0, bufferEntries)
 	j.keyless = newClientTotals(j)
 	j.keyless.selectKey(nil)

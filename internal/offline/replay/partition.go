@@ -9,11 +9,12 @@ import (
 // partition spreads entries over parts by their keys, so that each part can be added up by itself.
 type partition struct {
 	seed  maphash.Seed
-	parts [128]part
+	parts []part
 }
 
-func newPartition(file *spool.File) *partition {
-	s := &partition{seed: maphash.MakeSeed()}
+// newPartition takes a number of parts that is a power of two.
+func newPartition(file *spool.File, parts int) *partition {
+	s := &partition{seed: maphash.MakeSeed(), parts: make([]part, parts)}
 	for i := range s.parts {
 		s.parts[i].list = file.NewList()
 	}
@@ -22,7 +23,7 @@ func newPartition(file *spool.File) *partition {
 
 // selectKey returns the part to which the key's entries may now be added.
 func (s *partition) selectKey(key []byte) *part {
-	p := &s.parts[maphash.Bytes(s.seed, key)%uint64(len(s.parts))]
+	p := &s.parts[maphash.Bytes(s.seed, key)&uint64(len(s.parts)-1)]
 	p.selectKey(key)
 	return p
 }

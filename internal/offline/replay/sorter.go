@@ -13,7 +13,7 @@ import (
 // A run is sorted in memory, and ends at either of these. The first runs are shorter, so that deciding can begin.
 const (
 	runRequests = 1 << 15
-	runBytes    = 2 << 20
+	runBytes    = 1 << 20
 )
 
 // sorter is the first half of a stable external merge sort, so no line is ever too late for its place.
