@@ -14,22 +14,7 @@ import (
 // A refusal is not an error, and nor is a failed store. An error is ctx's, an attribute source's
 // or an [ErrBadRequest]; then nothing was charged, and d is not to be read.
 func (p *Policy) Decide(ctx context.Context, req *Request, d *Decision) error {
-	if d.prepared == req && d.set == p.current.Load() {
-		d.prepared = nil
-		return d.finish(ctx, sleep)
-	}
 	return p.decide(ctx, d, sleep, req)
-}
-
-// Prepare finds a request's rules and keys ahead of [Policy.Decide], which must then be given the
-// same req, unchanged, and the same d. It lets a caller that decides in order do that part on
-// another goroutine. It never changes the answer: where that part can depend on the time, it does nothing.
-func (p *Policy) Prepare(req *Request, d *Decision) {
-	set := p.current.Load()
-	timeless := set.sources == nil && !set.keepsUsage && !set.hasMonths && p.observer == nil && !p.general.HasBans()
-	if d.prepared = nil; timeless && p.prepare(context.Background(), d, req) == nil {
-		d.prepared = req
-	}
 }
 
 // Book is [Policy.Decide] for a caller that does the waiting itself. It books the request's turn
@@ -58,7 +43,6 @@ func (p *Policy) decide(ctx context.Context, d *Decision, w waiting, reqs ...*Re
 type progress struct {
 	began    time.Duration // since the epoch, if there is an observer
 	asked    time.Time     // if usage or months are kept
-	prepared *Request      // by [Policy.Prepare], until it is decided
 	observed bool
 	resolved bool // its quotas were found ahead of [Decision.enforce]
 	banned   bool // as [Decision.resolve] reports

@@ -1,9 +1,7 @@
 package replay
 
 import (
-	"cmp"
 	"errors"
-	"io"
 
 	"github.com/tidegate/tidegate/internal/offline/heap"
 	"github.com/tidegate/tidegate/internal/offline/replay/spool"
@@ -23,6 +21,7 @@ type merger struct {
 	heads  heap.Of[*head]
 	// The requests before safe may be given out, and given is the time of the last that was.
 	safe, given int64
+	requests    [128]request
 }
 
 // head is what is left of a run. Its cursor loads nothing before its turn, so a log that is nearly
@@ -72,27 +71,30 @@ func (m *merger) open(order int) {
 
 func (m *merger) ready() bool { return len(m.heads.Items) > 0 && m.heads.Items[0].next < m.safe }
 
-// next fills r with the next request. It returns io.EOF after the last.
-func (m *merger) next(r *request) error {
+// next returns some requests, which last until it is called again, or none at the end.
+func (m *merger) next() ([]request, error) {
 	for len(m.sorter.runs) > 0 || !m.ready() && !m.complete() {
 		if m.receive().first < m.given {
-			return errTooLate
+			return nil, errTooLate
 		}
 	}
-	if err := m.sorter.file.Err(); err != nil || !m.ready() {
-		return cmp.Or(err, io.EOF)
+	if err := m.sorter.file.Err(); err != nil {
+		return nil, err // and the runs have gaps
 	}
-	h := m.heads.Items[0]
-	if !h.cursor.More() {
-		return m.sorter.file.Err()
+	n := 0
+	for ; n < len(m.requests) && m.ready(); n++ {
+		h := m.heads.Items[0]
+		if !h.cursor.More() {
+			break // the file has failed
+		}
+		m.given = h.next
+		m.requests[n].read(&h.cursor, h.next, m.sorter.wanted)
+		if !h.cursor.More() {
+			m.heads.Pop()
+		} else if gap := h.cursor.Int(); gap > 0 {
+			h.next += gap
+			m.heads.Sink()
+		}
 	}
-	m.given = h.next
-	r.read(&h.cursor, h.next, m.sorter.wanted)
-	if !h.cursor.More() {
-		m.heads.Pop()
-	} else if gap := h.cursor.Int(); gap > 0 {
-		h.next += gap
-		m.heads.Sink()
-	}
-	return nil
+	return m.requests[:n], m.sorter.file.Err()
 }

@@ -7,10 +7,12 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/tidegate/tidegate/internal/offline/accesslog"
@@ -128,4 +130,48 @@ func (r *meteredReader) Read(p []byte) (int, error) {
 	r.done += int64(n)
 	r.progress.Show("Reading", r.done, r.total)
 	return n, err
+}
+
+// attempt is all that depends on the order of the requests, and is dropped if that proves wrong.
+type attempt struct {
+	trials  []*trial
+	journal *journal
+	traffic *traffic
+}
+
+func newAttempt(o Options, file *spool.File, wanted *attributes) (*attempt, error) {
+	a := &attempt{journal: newJournal(file, o.Top), traffic: newTraffic(wanted)}
+	for _, rules := range o.files() {
+		t, err := newTrial(rules, a.journal, wanted)
+		if err != nil {
+			return nil, err
+		}
+		a.trials = append(a.trials, t)
+	}
+	if t := a.trials; len(t) == 2 {
+		t[0].compared, t[1].compared = t[1], t[0]
+	}
+	return a, nil
+}
+
+func (a *attempt) decide(ctx context.Context, progress *report.Progress, m *merger) error {
+	defer a.journal.filing.Wait()
+	for _, t := range slices.Backward(a.trials) {
+		defer t.finish()
+	}
+	for done := int64(0); ; {
+		requests, err := m.next()
+		if err := cmp.Or(context.Cause(ctx), err); err != nil || len(requests) == 0 {
+			return err
+		}
+		for i := range requests {
+			a.traffic.see(&requests[i])
+		}
+		for _, t := range a.trials {
+			t.arrive(requests)
+		}
+		if done += int64(len(requests)); m.complete() {
+			progress.Show("Replaying", done, m.sorter.requests)
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidegate/tidegate/internal/decide/attr"
 	"github.com/tidegate/tidegate/internal/decide/rules"
 	"github.com/tidegate/tidegate/internal/limit/algo"
 	"github.com/tidegate/tidegate/internal/offline/fleet"
@@ -33,11 +34,11 @@ type trial struct {
 	undecidable int64
 	why         error
 
-	wanted *attributes
-	costs  []int // the positions in wanted.others that rules charge by
-	spare  []*call
-	// matched is for finding the rules that a request meets, apart from deciding it.
-	matched *call
+	queues     bool // some rule can make a request wait
+	translator *translator
+	spare      []*policy.Decision
+	wanted     *attributes
+	address    string // of the request last translated, as a key spells it
 }
 
 // ruleTrial is one rule's part in a trial.
@@ -51,18 +52,14 @@ type ruleTrial struct {
 
 func newTrial(source policy.Source, j *journal, wanted *attributes) (t *trial, err error) {
 	t = &trial{name: source.Name, spec: source.File, journal: j, wanted: wanted, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
-	t.world, t.matched = fleet.NewWorld(time.Unix(0, 0)), t.newCall()
-	for i, other := range wanted.others {
-		if slices.ContainsFunc(t.spec.Rules, func(r *rules.Rule) bool { return r.CostName == other }) {
-			t.costs = append(t.costs, i)
-		}
-	}
+	t.world, t.translator = fleet.NewWorld(time.Unix(0, 0)), newTranslator(wanted, t.spec)
 	source.File = requiringNothing(source.File)
 	if t.policy, err = policy.New(withoutRooms(source), policy.WithClock(t.world.Now)); err != nil {
 		return nil, err
 	}
 	for i, rule := range t.policy.Rules() {
 		r := &ruleTrial{Rule: rule, spec: t.spec.Rules[i]}
+		t.queues = t.queues || rule.MaxWait > 0
 		r.keys = j.newTable(rateFinder(t.spec, r.spec))
 		if r.Concurrency > 0 || r.FleetConcurrency > 0 {
 			r.slots = j.newTable(slotFinder{})
@@ -94,41 +91,50 @@ func (r *ruleTrial) limitFor(s *policy.Status) (limit *algo.Limit, own bool) {
 	return r.spec.Limit, r.spec.Limit != nil
 }
 
-// arrive decides calls in their order. It puts others in the place of those that have not ended.
-func (t *trial) arrive(calls []*call) {
-	for len(calls) > 0 {
-		calls = calls[t.decideAsTask(calls):]
+// arrive decides requests in their order. If no rule can make one wait, they need no task.
+func (t *trial) arrive(requests []request) {
+	if t.queues {
+		for len(requests) > 0 {
+			requests = requests[t.decideAsTask(requests):]
+		}
+		return
+	}
+	for i := range requests {
+		r := &requests[i]
+		t.world.RunTo(time.Duration(r.time))
+		req, d := t.translate(r), t.decision()
+		t.conclude(r, t.completed(req, d, t.policy.Book(context.Background(), req, d)), arrived, 0)
 	}
 }
 
 // decideAsTask lets a request sleep inside Decide, as a server's goroutine would. One that does is
 // counted now, and its outcome later. Changing tasks is dear, so one goes on through the requests
 // until it sleeps or another is due to wake. It returns how many it has taken.
-func (t *trial) decideAsTask(calls []*call) (taken int) {
-	var c *call // nil between requests
-	var slept bool
-	t.world.RunTo(time.Duration(calls[0].time))
+func (t *trial) decideAsTask(requests []request) (taken int) {
+	var (
+		r     *request
+		d     *policy.Decision // nil between requests
+		slept bool
+	)
+	t.world.RunTo(time.Duration(requests[0].time))
 	t.world.Go(func(ctx context.Context) {
-		for taken < len(calls) && t.world.Advance(time.Duration(calls[taken].time)) {
-			c = calls[taken]
+		for taken < len(requests) && t.world.Advance(time.Duration(requests[taken].time)) {
+			r, d = &requests[taken], t.decision()
 			taken++
-			began := t.world.Elapsed()
-			d := t.completed(c, t.policy.Decide(ctx, &c.asked, &c.decision))
+			began, req := t.world.Elapsed(), t.translate(r)
+			err := t.policy.Decide(ctx, req, d)
 			if slept {
-				t.conclude(c, d, 0, t.world.Elapsed()-began)
-				t.end(c)
+				t.translate(r) // into req again, since others have used it meanwhile
+				t.conclude(r, t.completed(req, d, err), 0, t.world.Elapsed()-began)
 				return
 			}
-			if t.conclude(c, d, arrived, 0); d.NeedsDone() {
-				calls[taken-1] = t.newCall()
-				t.end(c)
-			}
-			c = nil
+			t.conclude(r, t.completed(req, d, err), arrived, 0)
+			d = nil
 		}
 	})
-	if c != nil {
-		t.record(c, &c.decision, arrived)
-		calls[taken-1], slept = t.newCall(), true
+	if d != nil {
+		t.record(r, d, arrived)
+		r, slept = new(r.clone()), true
 	}
 	return taken
 }
@@ -139,9 +145,21 @@ func (t *trial) finish() {
 	t.world.Close()
 }
 
+// translate returns the policy's view of a request, and sets t.address.
+func (t *trial) translate(r *request) *policy.Request {
+	req := t.translator.translate(r)
+	// The header is there even if the line had none, and the policy would take its peer for a balancer.
+	if proxies := &t.spec.Proxies; len(proxies.Trusted) > 0 && req.Header.Get(proxies.Header) != "" {
+		req.Addr = t.policy.ClientAddr(req.Addr, req.Header)
+	}
+	if t.address = r.client; r.named || r.client == "" || req.Addr != r.addr || t.spec.IPv6Prefix != t.wanted.ipv6Prefix {
+		t.address = string(attr.AppendAddrKey(make([]byte, 0, 64), req.Addr, t.spec.IPv6Prefix))
+	}
+	return req
+}
+
 // completed returns the policy's answer in the form that is recorded, where an error is a refusal.
-func (t *trial) completed(c *call, err error) *policy.Decision {
-	req, d := &c.asked, &c.decision
+func (t *trial) completed(req *policy.Request, d *policy.Decision, err error) *policy.Decision {
 	switch {
 	case err != nil:
 		t.undecidable, t.why = t.undecidable+1, cmp.Or(t.why, err)
@@ -158,8 +176,9 @@ func (t *trial) completed(c *call, err error) *policy.Decision {
 // withEveryRule replaces a refusal that was cut short, by a ban or by a cost that can never fit, with
 // one that has all the rules that the request met. Their suggestions must make room for it too.
 func (t *trial) withEveryRule(req *policy.Request, short *policy.Decision) *policy.Decision {
-	d := &t.matched.decision
+	d := t.decision()
 	if t.policy.Match(req, d) != nil {
+		t.recycle(d)
 		return short
 	}
 	d.Outcome = short.Outcome
@@ -171,11 +190,23 @@ func (t *trial) withEveryRule(req *policy.Request, short *policy.Decision) *poli
 			s.Reason = policy.OverLimit
 		}
 	}
+	t.recycle(short)
 	return d
 }
 
-// conclude records a request's outcome.
-func (t *trial) conclude(c *call, d *policy.Decision, marks mark, waited time.Duration) {
+func (t *trial) decision() *policy.Decision {
+	if n := len(t.spare) - 1; n >= 0 {
+		d := t.spare[n]
+		t.spare = t.spare[:n]
+		return d
+	}
+	return new(policy.Decision)
+}
+
+func (t *trial) recycle(d *policy.Decision) { t.spare = append(t.spare, d) }
+
+// conclude records a request's outcome. An allowed one keeps its slots for as long as the log says that it took.
+func (t *trial) conclude(r *request, d *policy.Decision, marks mark, waited time.Duration) {
 	switch {
 	case !d.Allowed():
 		marks |= refused
@@ -184,8 +215,17 @@ func (t *trial) conclude(c *call, d *policy.Decision, marks mark, waited time.Du
 	default:
 		marks |= allowed
 	}
-	t.record(c, d, marks)
+	t.record(r, d, marks)
 	if marks&refused != 0 && t.compared != nil {
-		t.compared.noteRefusedElsewhere(&c.request)
+		t.compared.noteRefusedElsewhere(r)
+	}
+	if d.NeedsDone() {
+		result := t.translator.result(r)
+		t.world.Call(r.duration, func() {
+			d.Done(result)
+			t.recycle(d)
+		})
+	} else {
+		t.recycle(d)
 	}
 }
