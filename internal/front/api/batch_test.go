@@ -93,6 +93,7 @@ func TestABatchIsOneRoundTrip(t *testing.T) {
 	for name, rules := range map[string]string{
 		"plain":     `rules: [{name: a, key: user, limit: 9/min}, {name: b, limit: 999/min}]`,
 		"queue":     `rules: [{name: a, key: user, limit: 9/min, queue: {size: 5, wait: 9s}}, {name: b, limit: 999/min, concurrency: 1}]`,
+		"bans":      `rules: [{name: a, key: ip, limit: 9/min, ban: 1h}]`,
 		"mixed":     `rules: [{name: a, match: {path: /0}, key: user, limit: 9/min, algorithm: sliding-log}, {name: b, match: {path: /1}, limit: 999/min}]`,
 		"strangers": `{attributes: {id: {from: header.X-Id, required: true}}, rules: [{name: a, key: id, limit: 9/min}, {name: b, key: ip, limit: 9/min}]}`,
 	} {
@@ -192,6 +193,34 @@ func TestChecksOfSeveralStepsKeepTheirOrder(t *testing.T) {
 			if want := i%21 == 0 || i%21 == 20; got.Allowed != want {
 				t.Fatalf("%s, check %d: got %+v", name, i, got)
 			}
+		}
+	}
+}
+
+func TestABanStopsTheChecksBehindIt(t *testing.T) {
+	url := redistest.Start(t).URL() + "?timeout=30s&prefix="
+	const rules = `rules: [{name: a, key: user, limit: 5/365d, plans: {pro: 50/365d}, ban: 1h}, {name: all, limit: 7/365d}]`
+	const three, bob = `{"attributes": {"user": "ann"}, "cost": 3}`, `{"attributes": {"user": "bob"}, "cost": 4}`
+	for name, next := range map[string]string{
+		"same":    three,
+		"cheaper": `{"attributes": {"user": "ann"}}`,
+		"plan":    `{"attributes": {"user": "ann", "plan": "pro"}, "cost": 3}`,
+	} {
+		got := newBatcher(t, rules, policy.WithStore(openRedis(t, url+name))).results("", three, three, next, bob)
+		if !got[0].Allowed || got[1].Allowed || got[2].Limits[0].Reason != "banned" || !got[3].Allowed {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestACheckThatFindsNoSlotLeavesItsQuotaToTheNext(t *testing.T) {
+	url := redistest.Start(t).URL() + "?timeout=30s&prefix="
+	const ann, bob = `{"attributes": {"user": "ann"}}`, `{"attributes": {"user": "bob"}}`
+	for _, field := range []string{"concurrency", "fleet_concurrency"} {
+		b := newBatcher(t, `rules: [{name: a, key: user, `+field+`: 1}, {name: all, limit: 2/365d}]`, policy.WithStore(openRedis(t, url+field)))
+		b.post("/v1/acquire", ann)
+		if got := b.results("", ann, bob); got[0].Status != http.StatusServiceUnavailable || !got[1].Allowed {
+			t.Errorf("%s: got %+v", field, got)
 		}
 	}
 }
