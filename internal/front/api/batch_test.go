@@ -225,6 +225,16 @@ func TestACheckThatFindsNoSlotLeavesItsQuotaToTheNext(t *testing.T) {
 	}
 }
 
+func TestAFloodsRefusalTellsWhatEarlierChecksHaveLeft(t *testing.T) {
+	store := openRedis(t, redistest.Start(t).URL()+"?timeout=30s")
+	b := newBatcher(t, `rules: [{name: a, key: user, limit: 1/365d}, {name: all, limit: 9/365d}]`, policy.WithStore(store))
+	const ann, bob = `{"attributes": {"user": "ann"}}`, `{"attributes": {"user": "bob"}}`
+	b.results("", slices.Repeat([]string{ann}, 50)...) // from now on the node refuses her without asking Redis
+	if got := b.results("", bob, ann)[1]; got.Allowed || got.RetryAfterMS == 0 || *got.Limits[1].Remaining != 7 {
+		t.Errorf("got %+v, with %d left", got, *got.Limits[1].Remaining)
+	}
+}
+
 func TestChecksInAnyOrderShareRoundTripsOnACluster(t *testing.T) {
 	store := openRedis(t, redistest.StartCluster(t).URL()+"?timeout=30s")
 	b := newBatcher(t, `rules: [{name: a, key: user, limit: 9/min}, {name: b, limit: 999/min}]`, policy.WithStore(store))

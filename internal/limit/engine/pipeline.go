@@ -70,11 +70,17 @@ func (p *Pipeline) Send(ctx context.Context) {
 
 // resume is [Batch.Do] for a batch that a pipeline has begun.
 func (b *Batch) resume(ctx context.Context) error {
-	if b.headStart == refusedFromMemory {
-		b.headStart = notBegun
-		return nil
+	if b.headStart == firstCallMade {
+		return b.doSorted(ctx)
 	}
-	return b.doSorted(ctx)
+	// The refusal stands, but the batches ahead of this one have since told the node what is left.
+	b.headStart = notBegun
+	for _, c := range b.Charges {
+		c.recall()
+		c.known.RetryAfter = c.RetryAfter
+		c.Verdict = c.known
+	}
+	return nil
 }
 
 // callStore has the store decide a part, unless a pipeline already has.
