@@ -54,6 +54,15 @@ func TestLostReplyIsFetchedAndChargedOnce(t *testing.T) {
 		})
 		want(t, name+" failures", s.Stats().Failures, 0)
 		want(t, name+" remaining after a pipeline", remaining(t, l, "piped"), 4)
+
+		// A script with many keys reads its reply key in another way.
+		keys := []string{"a", "b", "c", "d", "e", "f"}
+		relay.DropReply(redisKey(s, l, keys[0]))
+		together(t, s, relay, len(keys), func(i int) { _, _ = l.AllowN(t.Context(), keys[i], 3) })
+		want(t, name+" failures", s.Stats().Failures, 0)
+		for _, key := range keys {
+			want(t, name+" remaining after a batch", remaining(t, l, key), 7)
+		}
 	}
 }
 
