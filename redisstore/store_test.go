@@ -160,7 +160,9 @@ func together(t *testing.T, s *Store, relay *redistest.Relay, n int, call func(i
 	for i := range n {
 		all.Go(func() { call(i) })
 	}
-	redistest.Eventually(t, "the calls queue", func() bool { return s.Stats().Waiting == n%batchOps && trips() == eagerTrips+n/batchOps })
+	redistest.Eventually(t, "the calls queue", func() bool {
+		return s.Stats().Waiting == n%batchDecisions && trips() == eagerTrips+n/batchDecisions
+	})
 	relay.Resume()
 	all.Wait()
 }
@@ -175,8 +177,8 @@ func TestWaitingCallsShareBoundedBatches(t *testing.T) {
 		d, _ := l.AllowN(t.Context(), fmt.Sprint(i), int64(i+1))
 		want(t, "remaining", d.Remaining, int64(999-i))
 	})
-	want(t, "stats", s.Stats(), Stats{Nodes: 1, Operations: eagerTrips + 300, RoundTrips: eagerTrips + 3})
-	want(t, "observed", observed.Load(), eagerTrips+3)
+	want(t, "stats", s.Stats(), Stats{Nodes: 1, Operations: eagerTrips + 300, RoundTrips: eagerTrips + 5})
+	want(t, "observed", observed.Load(), eagerTrips+5)
 }
 
 func TestForeignValueFailsOnlyItsOwnDecision(t *testing.T) {
