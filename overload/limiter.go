@@ -156,10 +156,10 @@ func (l *Limiter) revoke(s Slot) bool {
 	now := l.now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.estimate == nil || !l.estimate.Yielded(now, now-s.ticket.start, l.working()) {
+	if l.estimate == nil || !l.estimate.Yielded(now, now-s.ticket.start, l.working(), s.ticket.class) {
 		return false
 	}
-	s.ticket.class.Leave(now)
+	s.ticket.class.Leave(s.ticket.start)
 	l.publish()
 	l.discharge(s.ticket, now)
 	l.free(s.ticket.key, now)

@@ -102,7 +102,7 @@ func (s Slot) Stream() {
 	defer l.mu.Unlock()
 	if s.ticket.serial.CompareAndSwap(s.serial, s.serial+1) {
 		if l.streams++; s.timed {
-			s.ticket.class.Leave(now)
+			s.ticket.class.Leave(s.ticket.start)
 		}
 		l.dispatch(now)
 	}

@@ -24,6 +24,9 @@ var (
 	proxy  = flag.String("proxy", "", "run Tidegate as `binary` proxy in front of the service, not inside it")
 	trace  = flag.Bool("trace", false, "also print the figures for the time to adapt, or the sweep's misses")
 	cases  = flag.Uint64("cases", 600, "how many cases the sweep runs")
+
+	firstSeed = flag.Uint64("seed", 0, "the seed of the sweep's first case")
+	quickest  = flag.Duration("quickest", 0, "leave out the sweep's cases with a lower latency, which take longest to run")
 )
 
 func main() {

@@ -5,29 +5,25 @@ import "math"
 // baseline follows the latencies of a service that is not queueing. They are 0 until known.
 type baseline struct {
 	latencies
-	warm    bool
-	pace    float64 // of the last window, until warm
-	slowest float64 // the latency of recent windows at their slowest
+	span    float64 // the time over which they were seen
+	slowest float64 // the latency of recent calls at their slowest
 }
 
-func (b *baseline) learn(w *window) {
-	if !b.warm {
-		// The first work to finish is the quickest, not the typical. Until the
-		// slower work is finishing too, throughput climbs steeply.
-		if b.warm = w.pace() < 1.1*b.pace; !b.warm {
-			b.latencies, b.pace = w.latencies, w.pace()
-		}
-		return
+// memory is the time in which what was learned fades, in seconds.
+func (b *baseline) memory() float64 { return 60 * max(b.weighted(), 1) }
+
+// learn takes in the calls that ended in the time elapsed. One straggler is not believed.
+func (b *baseline) learn(calls latencies, elapsed float64) {
+	if b.count == 0 {
+		b.slowest = calls.weighted()
 	}
-	memory := 60 * max(b.weighted(), 1) // seconds
-	if slowFactor*w.weighted() < b.weighted() {
-		memory /= 20 // a queue never makes work faster
-	}
-	// One straggler is not believed, and latencies that have all risen alike may be a queue.
-	kept, seen, trust := math.Exp(-w.length()/memory), w.atMost(slowFactor*max(b.weighted(), b.slowest)), 1.0
-	if w.weighted() > 1.25*b.weighted() && w.weighted() < 1.25*w.mean() {
-		trust = 0.05
-	}
-	b.slowest = max(b.slowest*math.Exp(-w.length()/20/max(b.slowest, tiny)), w.weighted())
-	b.latencies = latencies{kept*b.count + trust*seen.count, kept*b.sum + trust*seen.sum, kept*b.sumSq + trust*seen.sumSq}
+	kept, seen := math.Exp(-elapsed/b.memory()), calls.atMost(2*slowFactor*max(b.weighted(), b.slowest))
+	b.slowest = max(b.slowest*math.Exp(-elapsed/20/max(b.slowest, tiny)), calls.weighted())
+	b.latencies, b.span = b.times(kept).plus(seen), kept*b.span+elapsed
 }
+
+// settled reports whether it has lasted long enough to have seen the slower calls too.
+func (b *baseline) settled() bool { return b.span > 5*b.weighted() }
+
+// inFlight is how much work is usually in flight.
+func (b *baseline) inFlight() float64 { return b.sum / max(b.span, tiny) }

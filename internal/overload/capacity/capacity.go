@@ -15,6 +15,14 @@ type Sample struct {
 	Result  Result
 }
 
+// stream reports whether the work was more likely a stream than a request whose caller lost patience.
+func (s Sample) stream(usual float64) bool {
+	return s.Result == Abandoned && s.Latency.Seconds() > streamTime(usual)
+}
+
+// streamTime is how long a request may last among others that take the usual time.
+func streamTime(usual float64) float64 { return max(5, 10*usual) }
+
 // Result is how work ended. Package overload converts its Outcome, so the two keep one order.
 type Result uint8
 

@@ -1,9 +1,6 @@
 package capacity
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 const mostClasses = 256
 
@@ -14,43 +11,48 @@ type ClassID uint64
 // is spared the limit once it has shown that it does not stand in the queue.
 // A new one has shown nothing, so inventing classes gains nothing.
 type Class struct {
-	table    *classes
-	id       ClassID
-	uses     int // halved whenever another class wants its place
-	inFlight int
+	table *classes
+	id    ClassID
+	uses  int // halved whenever another class wants its place
 
-	watch      watch
-	recent     float64 // a moving mean of its latency
-	samples    int
-	throughput float64 // likewise
-	queueing   bool    // it has been seen to queue in this overload, or was not known before
-	spared     bool
+	inFlight int
+	ages     ages
+	watch    watch
+	large    bool // it has so much in flight when healthy that it would hide the trouble of others
+	queueing bool // it has been seen to queue in this overload, or was not known before
+	spared   bool
 }
 
 // classes holds the classes that are most in use.
 type classes struct {
 	byID   map[ClassID]*Class
-	all    []*Class
-	hand   int // the next to be asked for its place
-	spared int // work in flight
+	all    []*Class // the first has the work of no known kind
+	hand   int      // the next to be asked for its place
+	spared int      // work in flight
 }
 
-// use returns the class, or nil if there is no room for it.
+// find returns the class, or else the one for work of no known kind.
+func (t *classes) find(id ClassID) *Class {
+	if c := t.byID[id]; c != nil {
+		return c
+	}
+	return t.all[0]
+}
+
+// use is find, but first makes room for the class if it can.
 func (t *classes) use(id ClassID) *Class {
 	c := t.byID[id]
 	switch {
-	case id == 0:
-		return nil
 	case c != nil:
 		c.uses = min(c.uses+1, 1<<10)
 		return c
-	case len(t.all) < mostClasses:
+	case len(t.all) <= mostClasses:
 		c = new(Class)
 		t.all = append(t.all, c)
 	default:
-		c, t.hand = t.all[t.hand], (t.hand+1)%mostClasses
+		c, t.hand = t.all[1+t.hand], (t.hand+1)%mostClasses
 		if c.uses /= 2; c.uses > 0 || c.inFlight > 0 {
-			return nil
+			return t.all[0]
 		}
 		delete(t.byID, c.id)
 	}
@@ -58,48 +60,42 @@ func (t *classes) use(id ClassID) *Class {
 	return c
 }
 
-func (c *Class) count(at time.Duration, change int) {
-	c.watch.window.advance(at.Seconds(), c.inFlight)
+func (c *Class) count(began time.Duration, change int) {
+	c.ages.change(began, float64(change))
 	if c.inFlight += change; c.spared {
 		c.table.spared += change
 	}
 }
 
-// Leave takes work out of its class without a sample. The class may be nil.
-func (c *Class) Leave(at time.Duration) {
+// Leave takes work that began at the given time out of its class, which may be nil, without a sample.
+func (c *Class) Leave(began time.Duration) {
 	if c != nil {
-		c.count(at, -1)
+		c.count(began, -1)
 	}
-}
-
-func (c *Class) add(s Sample) {
-	c.watch.window.add(s, c.watch.base.weighted())
-	// Work that fails quickly does not show that its class is quick.
-	if latency := s.Latency.Seconds(); s.Result == Succeeded || latency > c.recent {
-		c.samples++
-		c.recent += (latency - c.recent) / float64(min(c.samples, 16))
-	}
-}
-
-func (c *Class) judge(pressure Pressure) verdict {
-	c.throughput += (c.watch.window.throughput() - c.throughput) / 4
-	return c.watch.judge(c.inFlight, pressure)
 }
 
 // review decides whether to spare the class, given the base latency of the work that is limited.
 // It is spared if it is far too quick to stand in that queue, or if it goes on as it did before.
-func (c *Class) review(limited float64) {
-	t, slowdown := &c.watch, c.recent/c.watch.base.mean()
-	c.queueing = c.queueing || slowdown > slowFactor || slowdown > 1.25 && c.crowded()
-	quick := t.base.count > 0 && max(c.recent, t.base.weighted()) < limited/4 && max(t.behind.windows, t.slow.windows) < 3
-	c.spare(quick || !c.queueing && !c.crowded())
+func (c *Class) review(limited float64, backlog bool) {
+	usual, latency := c.watch.base.weighted(), c.ages.weighted()
+	if c.watch.recent.count > 1 {
+		latency = max(latency, c.watch.recent.weighted())
+	}
+	quick := max(usual, latency) < limited/4 && !c.watch.crowded()
+	// A class that is seldom in flight cannot show which it is, and many such would keep a backlog up.
+	steady := !c.queueing && !c.swollen() && (!backlog || c.watch.base.inFlight() > 0.7)
+	c.spare(c.id != 0 && usual > 0 && (quick || steady))
 }
 
-// crowded reports whether the class has far more in flight than its throughput calls for.
-func (c *Class) crowded() bool {
-	usual := c.throughput * c.watch.base.mean()
-	return float64(c.inFlight) > 1.5*usual+3*math.Sqrt(usual)+1
+// busy reports whether the class has many calls in flight that do not queue. One that
+// has only just come may seem so while it stands in the queue of others.
+func (c *Class) busy() bool {
+	base := &c.watch.base
+	return c.id != 0 && c.ages.count >= leastFlood && c.ages.count < slowFactor*c.watch.working() && base.span > max(base.weighted(), 1)
 }
+
+// swollen reports whether the class has far more in flight than usual.
+func (c *Class) swollen() bool { return float64(c.inFlight) > 3*c.watch.base.inFlight()+1 }
 
 func (c *Class) spare(spared bool) {
 	switch {

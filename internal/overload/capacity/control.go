@@ -34,13 +34,11 @@ type control struct {
 	calm  streak     // windows without excess demand
 	short int        // windows in a row with throughput far below the best
 
-	window, before window  // the open one, and the last before the limit was cut
-	slowest        float64 // the weighted latency of recent windows
-	settling       bool    // work admitted under a higher limit is still in flight
-	swamped        bool    // calls time out, and the service may still be at work on them
+	window, before window // the open one, and the last before the limit was cut
+	settling       bool   // work admitted under a higher limit is still in flight
 
-	cutAt, nextProbe, lastDone, lastFull float64
-	clearBy                              float64 // when the first backlog should be gone
+	cutAt, lastDone, lastFull float64
+	measuredAt, untilProbe    float64 // of the base
 }
 
 // limit is 0 while the control is off.
@@ -48,29 +46,27 @@ func (c *control) limit() float64 {
 	if c.phase == off {
 		return 0
 	}
-	if c.swamped && c.settling {
-		return max(c.target/4, 1)
-	}
 	return max(c.target+c.other, 1+c.single.early)
 }
 
-// start begins to limit inFlight calls, of which the watch that gave the verdict has the given share.
-func (c *control) start(now float64, inFlight int, t *watch, share float64, v verdict) {
-	const longestDrain = 30 // seconds
-	w, pace := &t.last, max(t.pace/share, tiny)
-	*c = control{base: t.base.latencies, other: t.stuck, best: [8]float64{pace}, lastDone: now, window: newWindow(now, inFlight)}
+// start begins to limit inFlight calls on the verdict of a watch, which has a share of those not stuck.
+func (c *control) start(now float64, inFlight, stuck int, t *watch, share float64, v verdict) {
+	pace := max(t.most/t.base.mean()/share, tiny)
+	*c = control{base: t.base.latencies, other: float64(stuck), best: [8]float64{pace}, lastDone: now, window: newWindow(now, inFlight)}
+	w := &window{start: now - t.span, end: now, latencies: t.recent}
 	if v == suspect {
 		// If the work has merely become slower, a shallow probe shows it at little cost.
-		c.cut(probing, w, probeDepth*(w.meanInFlight()-c.other)/share)
-	} else {
-		latency := c.base.weighted()
-		if t.unfamiliar() {
-			latency = w.weighted() / 3 // the base may be that of the prompt calls only
-		}
-		c.cut(draining, w, headroom*pace*latency+1)
-		c.clearBy = now + min(2*float64(inFlight)/pace, longestDrain)
+		c.cut(probing, w, probeDepth*float64(inFlight-stuck))
+		return
 	}
-	c.cutAt, c.lastFull = now, now
+	if mean := c.base.mean(); !t.base.settled() && t.crowd.lost == 0 {
+		// Where latencies vary, the first calls of a kind to come back are its quickest.
+		// But if calls are timing out, a guess that is too high is the worse mistake.
+		c.base = c.base.stretched(max(min(t.crowd.late.weighted()/mean/1.2, 1+10*c.base.deviation()/mean, 3), 1))
+	}
+	// A guess that is a little high costs only latency, so it can stand until the service has recovered.
+	c.cut(draining, w, 1.5*c.atOnce()+2)
+	c.untilProbe = 20 * t.base.weighted()
 }
 
 func (c *control) cut(p phase, w *window, target float64) {
@@ -94,7 +90,7 @@ func (c *control) arrived(now float64, inFlight, limit int) {
 		return
 	}
 	c.window.turnedAway++
-	if c.lastFull = now; now > max(c.lastDone+long, c.clearBy) {
+	if c.lastFull = now; now > c.lastDone+long {
 		// Work that never ends must not keep out the work that would give samples.
 		c.other, c.lastDone, c.settling, c.window = float64(inFlight), now, true, newWindow(now, inFlight)
 	}
@@ -111,10 +107,7 @@ func (c *control) finished(now float64, inFlight, limit int, s Sample, pressure 
 	}
 	w.advance(now, inFlight+1)
 	began := now - latency
-	if latency > c.base.weighted()/2 {
-		c.swamped = c.settling && now < c.clearBy && s.Result != Succeeded && latency > slowFactor*c.base.weighted()
-	}
-	if c.settling && (inFlight >= limit || c.swamped) {
+	if c.settling && inFlight >= limit {
 		*w = newWindow(now, inFlight)
 	}
 	if began < c.cutAt || c.settling && began < w.start {
@@ -132,7 +125,6 @@ func (c *control) finished(now float64, inFlight, limit int, s Sample, pressure 
 		return
 	}
 	c.learnOther(w)
-	c.slowest = max(c.slowest, min(w.weighted(), 20*w.mean())) / 2
 	switch {
 	case w.collapsed():
 		c.cut(probing, w, c.target/2)
@@ -149,16 +141,15 @@ func (c *control) finished(now float64, inFlight, limit int, s Sample, pressure 
 func (c *control) seenEnough(w *window) bool {
 	const goodNoise, worstNoise, longEnough = 0.07, 0.2, 0.5
 	// Where a few calls are much slower than the rest, a short window may see none of them end.
-	slowest := max(c.base.weighted(), c.slowest, min(w.weighted(), 20*w.mean()))
-	balanced := w.sum+w.lostSum > 0.7*(w.area-c.other*w.length()) || w.length() > longEnough
-	return balanced && w.spans(2*slowest-w.mean()) && (w.noise() <= goodNoise || w.noise() <= worstNoise && w.length() >= longEnough)
+	slowest := max(c.base.weighted(), min(w.weighted(), 20*w.mean()))
+	return w.spans(2*slowest) && (w.noise() <= goodNoise || w.noise() <= worstNoise && w.length() >= longEnough)
 }
 
 // drained judges the first guess.
 func (c *control) drained(w *window, pressure Pressure) {
 	c.best[0] = max(c.best[0], w.throughput())
 	switch {
-	case w.weighted() <= slowFactor*c.base.weighted():
+	case w.weighted() <= 2.5*c.base.weighted():
 		c.base = w.atMost(c.base.weighted())
 	case w.throughput() < 0.9*c.best[0]:
 		c.base = w.latencies // the guess left the service short of work, so this is no queue
@@ -166,17 +157,13 @@ func (c *control) drained(w *window, pressure Pressure) {
 		c.cut(probing, w, 0.6*c.target) // either the guess or the base is wrong
 		return
 	}
-	c.hold(w, pressure, 6*w.length())
+	c.measuredAt = w.end
+	c.hold(w, pressure)
 }
 
 func (c *control) probed(w *window, limit int, pressure Pressure) {
 	// A probe that cut latency but not throughput may have left some of the queue.
-	kept := w.throughput() / slices.Max(c.best[:])
-	if w.weighted() > 1.5*c.base.weighted() {
-		kept = max(kept, w.pace()/c.before.pace()) // throughput also falls when work that bypasses the queue is shed
-	} else if w.length() > 4*shortestWindow {
-		kept /= 1 + 2*w.noise() // another probe would be costly, so it must be no accident
-	}
+	kept := w.throughput() / c.before.throughput() / (1 + w.noise())
 	queueing := w.turnedAway > 0 && w.weighted() < 0.9*c.before.weighted() && kept > 0.9
 	c.best[0] = max(c.best[0], w.throughput())
 	if queueing && c.target >= 1.5 && float64(limit) < c.limit()+1 {
@@ -185,7 +172,8 @@ func (c *control) probed(w *window, limit int, pressure Pressure) {
 	}
 	// Probing costs throughput, so it gets a tenth of the time at most.
 	c.base, c.calm, c.short = w.latencies, streak{}, 0
-	c.hold(w, pressure, max(probeInterval, 10*w.length()))
+	c.measuredAt, c.untilProbe = w.end, max(probeInterval, 10*w.length())
+	c.hold(w, pressure)
 }
 
 func (c *control) held(w *window, limit int, pressure Pressure) {
@@ -205,7 +193,7 @@ func (c *control) held(w *window, limit int, pressure Pressure) {
 		// Either there are fewer workers or the work is slower. A probe tells which.
 		c.best = [8]float64{w.throughput()}
 		c.cut(probing, w, probeDepth*c.atOnce())
-	case busy && c.short == 0 && w.end >= c.nextProbe:
+	case busy && c.short == 0 && w.end >= c.measuredAt+c.untilProbe:
 		c.cut(probing, w, probeDepth*w.throughput()*c.base.mean())
 	case busy:
 		copy(c.best[1:], c.best[:])
@@ -213,17 +201,17 @@ func (c *control) held(w *window, limit int, pressure Pressure) {
 		fallthrough
 	default:
 		c.best[0] = max(c.best[0], w.throughput())
-		c.hold(w, pressure, c.nextProbe-w.end)
+		c.hold(w, pressure)
 	}
 }
 
-func (c *control) hold(w *window, pressure Pressure, untilProbe float64) {
+func (c *control) hold(w *window, pressure Pressure) {
 	gain := headroom
 	if pressure.cpuBound() {
 		gain = cpuBoundHeadroom
 	}
 	// A limit set by noisy figures errs on the high side.
-	c.phase, c.nextProbe, c.target = holding, w.end+untilProbe, max((gain+w.noise())*c.atOnce()+0.5, 2)
+	c.phase, c.target = holding, max((gain+w.noise())*c.atOnce()+0.5, 2)
 	if c.single.holds(w, c.base.mean()) {
 		c.target = 1
 	} else if c.single.suffices {

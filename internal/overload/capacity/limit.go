@@ -5,9 +5,12 @@ import (
 	"time"
 )
 
+// tickLength is the least time between two looks at the work in flight, in seconds.
+const tickLength = shortestWindow / 2
+
 // Limit estimates a concurrency limit.
 //
-// It limits nothing until it sees overload, in all the work or in one class.
+// It limits nothing until it sees overload, in one class or in the small ones together.
 // Then, as BBR does, it takes capacity to be the best recent throughput times
 // the latency without a queue. That latency cannot be seen under load, and
 // guessing it makes a limit drift, so it is measured: every so often the limit
@@ -19,14 +22,17 @@ type Limit struct {
 	value          int
 	usual          int // work in flight that is no cause for concern, if that work is brief
 
-	watch   watch // of all the work
+	window  window   // of all the work, since the last tick
+	base    baseline // likewise, while none is crowded
 	classes classes
+	small   watch   // of the classes that are not large
 	control control // of the work that is not spared
 }
 
 // NewLimit returns an estimator that stays between floor and ceiling.
 func NewLimit(floor, ceiling int, gauge Gauge) *Limit {
 	l := &Limit{gauge: gauge, classes: classes{byID: map[ClassID]*Class{}}}
+	l.classes.use(0)
 	l.SetBounds(floor, ceiling)
 	return l
 }
@@ -44,9 +50,7 @@ func (l *Limit) Value() int { return min(l.value+l.classes.spared, l.Ceiling()) 
 func (l *Limit) Ceiling() int { return l.bound(l.memory.most) }
 
 // Latency is the mean latency without a queue, or 0 if it is not known yet.
-func (l *Limit) Latency() time.Duration {
-	return time.Duration(l.watch.base.mean() * float64(time.Second))
-}
+func (l *Limit) Latency() time.Duration { return time.Duration(l.base.mean() * float64(time.Second)) }
 
 // Untimed is how much work may be in flight with only a sample of it reported.
 // It is 0 unless the service is healthy and its work is [Brief]. Trouble shows
@@ -57,120 +61,124 @@ func (l *Limit) Untimed() int { return min(l.usual, l.value-1) }
 // Arrived records that work wants to join inFlight others, and reports whether it is spared.
 func (l *Limit) Arrived(at time.Duration, inFlight int, id ClassID) (spared bool) {
 	c := l.classes.use(id)
-	if c != nil {
-		c.count(at, 0)
-	}
-	l.watch.window.advance(at.Seconds(), inFlight)
 	if inFlight >= l.ceiling {
-		l.watch.window.turnedAway++
+		l.window.turnedAway++
 	}
-	l.look(at, inFlight, c)
-	if spared = c.Spared(); !spared && l.control.phase != off {
+	l.tick(at, inFlight)
+	if l.control.phase == off {
+		return false
+	}
+	if c.review(l.control.base.weighted(), l.control.phase == draining); !c.spared {
 		l.control.arrived(at.Seconds(), inFlight-l.classes.spared, l.value)
 		l.follow()
 	}
-	return spared
+	return c.spared
 }
 
-// Began records that work was admitted. Its class, which may be nil, goes to
-// [Limit.Finished] or [Class.Leave].
+// Began records that work was admitted. Its class goes to [Limit.Finished] or [Class.Leave].
 func (l *Limit) Began(at time.Duration, id ClassID) *Class {
-	c := l.classes.byID[id]
-	if c != nil {
-		c.count(at, 1)
-	}
+	c := l.classes.find(id)
+	c.count(at, 1)
 	return c
 }
 
-// Yielded records that work waited for a processor before it began, with
-// inFlight in flight counting itself. It reports whether to shed that work.
+// Yielded records that work of a class, which may be nil, waited for a processor before
+// it began, with inFlight in flight counting itself. It reports whether to shed that work.
 //
 // Slow work may just be slow, but such a wait is a queue beyond doubt.
-func (l *Limit) Yielded(at, waited time.Duration, inFlight int) (shed bool) {
-	if waited.Seconds() <= 2*slowFactor*l.watch.base.mean() {
+func (l *Limit) Yielded(at, waited time.Duration, inFlight int, c *Class) (shed bool) {
+	if waited <= 2*slowFactor*l.Latency() {
 		return false
 	}
-	if l.control.phase == off && l.watch.flooded(inFlight) {
-		l.engage(at, inFlight, nil, overloaded)
+	if c != nil {
+		c.watch.crowd.yielded, l.small.crowd.yielded = true, l.small.crowd.yielded || !c.large
 	}
+	l.tick(at, inFlight)
 	return inFlight > l.Value()
 }
 
-// Finished records that work ended and left inFlight others.
+// Finished records that work ended and left inFlight others. Its class may be nil.
 func (l *Limit) Finished(at time.Duration, inFlight int, c *Class, s Sample) {
-	l.watch.window.advance(at.Seconds(), inFlight+1)
-	l.watch.window.add(s, l.watch.base.weighted())
+	l.window.advance(at.Seconds(), inFlight+1)
+	l.window.add(s, 0)
 	if c != nil {
-		c.Leave(at)
-		c.add(s)
-	}
-	if l.control.phase != off {
-		if !c.Spared() {
-			l.control.finished(at.Seconds(), inFlight-l.classes.spared, l.value, s, l.gauge(at))
+		c.Leave(at - s.Latency)
+		c.watch.add(at.Seconds(), s)
+		if !c.large {
+			l.small.add(at.Seconds(), s)
 		}
+	}
+	if l.control.phase != off && !c.Spared() {
+		l.control.finished(at.Seconds(), inFlight-l.classes.spared, l.value, s, l.gauge(at))
 		l.follow()
 	}
-	l.look(at, inFlight, c)
+	l.tick(at, inFlight)
 }
 
-// look asks the watches of a class, which may be nil, and of all the work.
-func (l *Limit) look(at time.Duration, inFlight int, c *Class) {
-	if c != nil && c.watch.due() {
-		if v := c.judge(l.gauge(at)); v != healthy {
-			l.engage(at, inFlight, c, v)
-		}
-	}
-	if c != nil && l.control.phase != off {
-		c.review(l.control.base.weighted())
-	}
-	if !l.watch.due() {
+// tick has every watch judge its work, if it is time to.
+func (l *Limit) tick(at time.Duration, inFlight int) {
+	w := &l.window
+	if w.advance(at.Seconds(), inFlight); w.length() < tickLength {
 		return
 	}
-	if v := l.watch.judge(inFlight, l.gauge(at)); v != healthy {
-		l.engage(at, inFlight, nil, v)
+	pressure, small, crowded := l.gauge(at), latencies{}, false
+	for _, c := range l.classes.all {
+		t := &c.watch
+		if c.ages.advance(at); c.ages.weighted() > max(streamTime(t.base.weighted()), 2*t.crowd.late.weighted()) {
+			c.ages.writeOff()
+		}
+		if !c.large && c.busy() && !l.small.crowded() {
+			c.large, l.small = true, watch{}
+		}
+		if !c.large {
+			small = small.plus(c.ages.latencies)
+		}
+		if v := t.tick(w, c.ages.latencies, pressure); v != healthy {
+			// One of many small classes has few calls to go by, so it waits until none is on time.
+			if c.queueing = true; c.large || 2*c.inFlight > inFlight || t.queuedAt == w.end {
+				l.engage(inFlight, t, c.ages.count, v)
+			}
+		}
+		crowded = crowded || t.crowded()
 	}
-	w := &l.watch.last
-	l.usual = 0
-	if l.control.phase == off && l.watch.base.warm && max(w.mean(), l.watch.base.mean()) < Brief.Seconds() && l.watch.slow.windows == 0 {
-		l.usual = leastBacklog + int(2*w.meanInFlight())
+	if v := l.small.tick(w, small, pressure); v != healthy {
+		l.engage(inFlight, &l.small, small.count, v)
 	}
-	l.memory.follow(w, l.gauge(at))
+
+	if l.usual = 0; l.control.phase == off && !crowded && !l.small.crowded() {
+		if l.base.learn(w.latencies, w.length()); w.count > 0 && max(w.mean(), l.base.mean()) < Brief.Seconds() {
+			l.usual = leastCrowd + int(2*w.meanInFlight())
+		}
+	}
+	l.memory.follow(w, pressure)
+	l.window = newWindow(w.end, inFlight)
 	l.publish()
 }
 
-// engage starts limiting on the verdict on a class or, if that is nil, on all the work.
-func (l *Limit) engage(at time.Duration, inFlight int, cause *Class, v verdict) {
-	t, share := &l.watch, 1.0
-	if cause != nil {
-		t, cause.queueing = &cause.watch, true
-	}
+// engage starts limiting on the verdict of a watch that has so many calls in flight.
+func (l *Limit) engage(inFlight int, t *watch, watched float64, v verdict) {
 	if l.control.phase != off {
 		return
 	}
+	limited := 0.0
 	for _, c := range l.classes.all {
-		c.queueing = c == cause || !c.watch.base.warm || c.crowded()
-		c.review(t.base.weighted())
-	}
-	if inFlight -= l.classes.spared; cause != nil {
-		share = float64(max(cause.inFlight, 1)) / float64(max(inFlight, 1))
-		// A small class has too few calls to scale up from. All the work has more, if it is much alike.
-		if share < 0.5 && l.classes.spared < inFlight/4 && l.watch.base.weighted() > t.base.weighted()/2 {
-			t, share = &l.watch, 1
+		c.queueing = t == &c.watch || c.watch.base.count == 0 || c.swollen()
+		if c.review(t.base.weighted(), true); !c.spared {
+			limited += c.ages.count
 		}
 	}
-	l.control.start(at.Seconds(), inFlight, t, share, v)
-	l.usual = 0
-	l.publish()
+	inFlight -= l.classes.spared
+	l.control.start(l.window.end, inFlight, max(inFlight-int(limited), 0), t, watched/max(limited, 1), v)
 }
 
 // follow takes up what the control has decided.
 func (l *Limit) follow() {
 	if l.control.phase == off {
 		// The work may have become slower for good, so what was queueing starts afresh.
-		l.watch = watch{window: l.watch.window, base: baseline{latencies: l.control.base, warm: true}}
+		l.small = watch{}
 		for _, c := range l.classes.all {
 			if c.spare(false); c.queueing {
-				c.watch = watch{}
+				c.watch, c.large = watch{}, false
 			}
 		}
 	}

@@ -1,6 +1,9 @@
 package capacity
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // memoryCap squeezes the work in flight for as long as memory is nearly full.
 type memoryCap struct {
@@ -12,17 +15,10 @@ func (m *memoryCap) follow(w *window, pressure Pressure) {
 	step := math.Exp2(min(w.length(), 1))
 	switch {
 	case pressure.memoryBound():
-		m.most = max(m.apply(float64(w.peak))/step, 1)
+		m.most = max(min(cmp.Or(m.most, math.Inf(1)), float64(w.peak)+1)/step, 1)
 	case m.most > 4*float64(w.peak):
 		m.most = 0
 	default:
 		m.most *= step
 	}
-}
-
-func (m *memoryCap) apply(limit float64) float64 {
-	if m.most == 0 {
-		return limit
-	}
-	return min(limit, m.most)
 }

@@ -14,6 +14,15 @@ import (
 type machine struct {
 	now      time.Duration
 	pressure capacity.Pressure
+	calls    []call // in flight, in order
+	lastEnd  time.Duration
+}
+
+const workers, service = 50, 10 * time.Millisecond
+
+type call struct {
+	start, end time.Duration
+	class      *capacity.Class
 }
 
 func (m *machine) gauge(time.Duration) capacity.Pressure { return m.pressure }
@@ -21,14 +30,16 @@ func (m *machine) gauge(time.Duration) capacity.Pressure { return m.pressure }
 // serve has clients keep the service as busy as the limit lets them.
 func (m *machine) serve(l *capacity.Limit, clients int, length time.Duration) {
 	for end := m.now + length; m.now < end; {
-		inFlight := min(clients, l.Value())
-		latency := 10 * time.Millisecond * time.Duration(max(inFlight, 50)) / 50
-		m.now += latency / time.Duration(inFlight)
-		l.Finished(m.now, inFlight-1, nil, capacity.Sample{Latency: latency})
-		l.Arrived(m.now, inFlight-1, 0)
-		if clients > inFlight {
-			l.Arrived(m.now, inFlight, 0)
+		for len(m.calls) < clients {
+			if l.Arrived(m.now, len(m.calls), 0); len(m.calls) >= l.Value() {
+				break
+			}
+			m.lastEnd = max(m.lastEnd+service/workers, m.now+service)
+			m.calls = append(m.calls, call{m.now, m.lastEnd, l.Began(m.now, 0)})
 		}
+		c := m.calls[0]
+		m.now, m.calls = c.end, m.calls[1:]
+		l.Finished(m.now, len(m.calls), c.class, capacity.Sample{Latency: c.end - c.start})
 	}
 }
 

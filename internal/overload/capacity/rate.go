@@ -13,6 +13,7 @@ type Rate struct {
 
 	window, last window
 	base         baseline
+	warm         bool
 	slow         streak
 	cutAt        float64
 	cutFrom      float64 // the throughput before the last cut of this slow spell
@@ -46,8 +47,16 @@ func (r *Rate) judge(w *window, pressure Pressure) {
 		cut   = 0.8
 		climb = 0.15 // a second
 	)
-	if w.count > 0 && (!r.base.warm || !w.allSlow()) {
-		r.base.learn(w)
+	if !r.warm {
+		// The first work to finish is the quickest, not the typical. Until the
+		// slower work is finishing too, throughput climbs steeply.
+		if r.warm = w.pace() < 1.1*r.last.pace(); !r.warm {
+			r.base.latencies = w.latencies
+		}
+	} else if 2*slowFactor*w.weighted() < r.base.weighted() {
+		r.base.latencies = w.latencies // a queue never makes work faster
+	} else if !w.allSlow() {
+		r.base.learn(w.latencies, w.length())
 	}
 	r.slow.extend(w, w.allSlow())
 	// In a queue, latency grows each second by the share of arrivals that is too much.
@@ -68,7 +77,7 @@ func (r *Rate) judge(w *window, pressure Pressure) {
 		// The queue is draining.
 	case excess < 0.1 && (w.throughput() < 0.9*r.cutFrom || r.factor <= r.floor):
 		// Less work has not made it faster, so this is no queue.
-		r.base = baseline{latencies: w.latencies, warm: true}
+		r.base = baseline{latencies: w.latencies}
 	default:
 		r.factor *= cut * min(max(1-excess, 0.25), 1)
 		r.cutAt, r.cutFrom = w.end, w.throughput()

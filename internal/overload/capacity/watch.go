@@ -1,12 +1,14 @@
 package capacity
 
+import "math"
+
 const (
-	// A backlog that clears sooner than this was a burst.
-	burstTime = 0.4
-	// How long to put up with slow work whose backlog is not running away.
-	doubtTime = 2
-	// With less than this in flight there is no backlog to speak of.
-	leastBacklog = 4
+	burstTime = 0.45 // seconds; a backlog that clears sooner than this was a burst
+	doubtTime = 2    // seconds for which to put up with a backlog that is not growing
+
+	deepest    = 3.9 // latencies; a backlog that takes longer to clear is overload
+	leastFlood = 16  // calls in flight, which chance alone does not gather at half load
+	leastCrowd = 4   // calls; fewer say nothing
 )
 
 // verdict is what a watch makes of some work.
@@ -18,127 +20,158 @@ const (
 	overloaded         // it arrives faster than it is done
 )
 
-// A watch tells overload from a burst, a shift towards slow endpoints, or more
-// traffic at the same latency. It has two signs, and both weigh calls by time.
+// A watch asks one thing of some work: are the calls in flight coming back when they usually do?
+// If they are, a crowd of them is only more traffic. If not, it is a queue, and by Little's law
+// its size over the throughput is how long it will take to clear.
 //
-// By Little's law, the time that calls spend in flight adds up to the latencies
-// of those that end. At three times capacity, successes account for only a third
-// of it: the service is behind. Otherwise, work that stays slow is suspect.
+// Calls far quicker than the rest are set aside, so no number of them hides the slow ones.
 type watch struct {
-	window, last window // last is the latest in which work ended
-	base         baseline
-	pace         float64 // the latest that was not held down by timeouts
-	stuck        float64 // work that is unexplained in healthy times too
-	behind, slow streak
-	shortfall    float64 // the time in flight while behind, less twice what successes account for
+	base      baseline
+	unlearned latencies // the calls since the last tick that met no queue
+	crowd     crowd
+
+	// These sums fade in about a latency.
+	span   float64   // the time that they cover
+	recent latencies // the calls that came back
+	aged   float64   // the total age of the work in flight, over that time
+	quick  float64   // the time taken by calls that were set aside
+
+	most               float64 // the most work lately seen done at once
+	onlyQuick          float64 // the time taken by calls set aside since any other came back
+	onTimeAt, queuedAt float64
 }
 
-// due reports whether the open window is long enough to see the slow calls end.
-func (t *watch) due() bool {
-	w, length := &t.window, t.base.weighted()/3
+// A crowd is a spell with far more in flight than is being done.
+type crowd struct {
+	since, until float64
+	late         latencies // the calls that succeeded, but not on time
+	first, last  float64   // when they began
+	lost         float64   // the calls that were late and did not succeed
+	yielded      bool      // calls have waited for a processor, which is a queue beyond doubt
+}
+
+func (c *crowd) add(began, latency float64) {
+	if c.late.count == 0 {
+		c.first, c.last = began, began
+	}
+	c.first, c.last = min(c.first, began), max(c.last, began)
+	c.late.add(latency)
+}
+
+func (t *watch) crowded() bool   { return t.crowd.until > t.crowd.since }
+func (t *watch) memory() float64 { return max(1.5*t.base.mean(), shortestWindow) }
+
+// working is how much work is being done at once: the throughput times the usual latency.
+func (t *watch) working() float64 { return t.recent.count / max(t.span, t.memory()/2) * t.base.mean() }
+
+func (t *watch) add(now float64, s Sample) {
+	latency, usual := max(s.Latency.Seconds(), 1e-9), t.base.weighted()
 	switch {
-	case !t.base.warm:
-		return w.spans(max(w.weighted()/2, w.weighted()-burstTime/2))
-	case t.behind.windows > 0:
-		length = max(length, min(w.weighted(), w.end-t.behind.first.start)/3)
-	}
-	return w.length() >= max(length, shortestWindow)
-}
-
-// judge closes the window, and learns from it if it was healthy.
-func (t *watch) judge(inFlight int, pressure Pressure) verdict {
-	w, before := t.window, t.last
-	t.window = newWindow(w.end, inFlight)
-	jumped := w.weighted() > 4*max(t.base.weighted(), before.weighted(), shortestWindow/2)
-	if jumped && t.behind.windows > 0 && before.count > 0 && !before.allSlow() {
-		t.base.latencies = w.latencies // the first calls of a slower kind, which met no queue
-	}
-	if w.count+w.lost > 0 {
-		t.last = w
-	}
-	if w.count > 0 && !w.collapsed() {
-		// Too low a pace would starve the service, so one poor window is only half believed.
-		if t.pace = w.pace(); 2*before.weighted() > w.weighted() {
-			t.pace = max(t.pace, (t.pace+before.pace())/2)
+	case latency < usual/3:
+		t.quick, t.onlyQuick = t.quick+latency, t.onlyQuick+latency
+		return
+	case latency < usual/2: // it may be of a quicker kind, and so shows nothing
+	case latency <= 1.15*usual:
+		t.onTimeAt = now
+	case s.Result == Succeeded:
+		t.crowd.add(now-latency, latency)
+	default:
+		if !s.stream(usual) {
+			t.crowd.lost++
 		}
+		return
 	}
-
-	backlog, shortfall := float64(w.trough)-t.stuck >= leastBacklog, w.area-t.stuck*w.length()-2*w.sum
-	if t.shortfall += shortfall; t.behind.windows == 0 {
-		t.shortfall = shortfall
+	t.recent.add(latency)
+	if t.onlyQuick = 0; now-latency > t.queuedAt {
+		t.unlearned.add(latency)
 	}
-	t.behind.extend(&w, backlog && t.shortfall > 0)
-	t.slow.extend(&w, backlog && t.isSlow())
-	t.stuck = min(t.stuck, float64(w.trough))
-	steady := t.behind.windows == 0 && !w.allSlow() && (!backlog || w.trough <= before.trough)
-	if w.count > 0 && (steady || !t.base.warm) {
-		t.base.learn(&w)
-	}
-	switch {
-	case !t.base.warm:
-	case t.behind.windows > 0 && shortfall > 0:
-		return t.judgeBacklog(&w, inFlight)
-	case t.slow.windows > 0:
-		return t.judgeSlowness(&w, pressure)
-	}
-	return healthy
 }
 
-func (t *watch) isSlow() bool {
-	return t.last.collapsed() || t.last.weighted() > slowFactor*t.base.weighted()
-}
-
-// endedLate reports whether the latest calls took longer than usual. Where latencies are irregular, the
-// slowest are the last to come back, so a queue shows in the plain mean before the weighted one.
-func (t *watch) endedLate() bool {
-	w := &t.last
-	return w.collapsed() || w.weighted() > 1.15*t.base.weighted() || w.count > fewestSamples/2 && w.mean() > 1.2*t.base.mean()
-}
-
-// unfamiliar reports whether some calls are prompt, and others far slower than any that are known.
-func (t *watch) unfamiliar() bool {
-	return !t.last.allSlow() && t.last.weighted() > 4*t.base.weighted()
-}
-
-func (t *watch) judgeBacklog(w *window, inFlight int) verdict {
-	first, patience := &t.behind.first, burstTime
-	if t.unfamiliar() {
-		patience *= 2 // while some work stays prompt, the rest may just be slow endpoints
+// tick judges the work that is in flight at the end of a window, given its ages.
+func (t *watch) tick(w *window, ages latencies, pressure Pressure) (v verdict) {
+	t.span, t.aged = t.span+w.length(), t.aged+ages.sum*w.length()
+	t.most = max(t.most*math.Exp(-w.length()/t.base.memory()), t.working())
+	quick := t.quick / t.span
+	if backlog := ages.count - quick; t.base.count > 0 && backlog <= slowFactor*t.working()+quick+leastCrowd {
+		t.learn(w)
+	} else {
+		v = t.judge(w.end, backlog, ages.weighted(), pressure.cpuBound() || w.turnedAway > 0)
 	}
-	// More traffic also puts a service behind, until the first of it has had time to end. And calls
-	// that have not come back are no evidence: some must have ended late.
-	usual := t.base.weighted()
-	late := t.behind.lasted(max(patience, 0.6*usual), w) && t.endedLate()
-	grew := float64(inFlight-first.peak) > 0.9*t.pace*(w.end-first.end)+leastBacklog
-	switch {
-	case late && w.collapsed(), grew && inFlight > w.trough && (late || t.flooded(inFlight)):
-		return overloaded
-	case !grew && !t.isSlow() && t.behind.lasted(max(doubtTime, 4*usual), w):
-		t.stuck, t.behind.windows = w.unexplained(), 0
+	kept := math.Exp(-w.length() / t.memory())
+	t.span, t.recent, t.aged, t.quick, t.unlearned = kept*t.span, t.recent.times(kept), kept*t.aged, kept*t.quick, latencies{}
+	return v
+}
+
+// learn follows the usual latency while there is no crowd.
+func (t *watch) learn(w *window) {
+	t.base.learn(t.unlearned, w.length())
+	t.crowd = crowd{since: w.end}
+	switch usual := t.base.weighted(); {
+	case min(t.onlyQuick, w.end-t.onTimeAt) > 10*usual:
+		*t = watch{} // the slow calls have gone
+	case t.base.mean() < 0.6*usual:
+		// Slower calls have come, beside which the earlier ones are quick.
+		t.base, t.recent = baseline{latencies: latencies{1, usual, usual * usual}, span: usual}, latencies{}
 	}
-	return healthy
 }
 
-// flooded reports whether a service that is queueing has more to do than a burst would leave.
-func (t *watch) flooded(inFlight int) bool {
-	return t.last.allSlow() && float64(inFlight)-t.stuck > t.pace*(burstTime+4*t.base.weighted())+fewestSamples
-}
-
-func (t *watch) judgeSlowness(w *window, pressure Pressure) verdict {
-	patience := float64(doubtTime)
-	if pressure.cpuBound() || w.turnedAway > 0 {
+func (t *watch) judge(now, backlog, age float64, hurried bool) verdict {
+	c, usual, late := &t.crowd, t.base.weighted(), t.crowd.late.weighted()
+	// The late calls are of a slower kind if others join the crowd and still come back on time,
+	// or if latency jumped. In a queue it climbs.
+	overtaken := t.onTimeAt > c.since+2.5*usual+shortestWindow && late > age/4
+	jumped := late > max(4*usual, burstTime) && late < 1.05*c.late.mean()
+	if usual == 0 || !c.yielded && (overtaken || jumped) {
+		t.rebase(now, backlog)
+		return healthy
+	}
+	quiet, patience := now-max(t.onTimeAt, c.since), float64(doubtTime)
+	if c.until = now; c.yielded || quiet > 2*usual {
+		t.queuedAt = now
+	}
+	if hurried {
 		patience = burstTime
 	}
-	if !t.last.allSlow() {
-		patience *= 2
-	}
-	switch first := &t.slow.first; {
-	case !t.slow.lasted(patience, w):
-		return healthy
-	case w.trough > 2*first.peak && w.weighted() > 2*first.weighted():
+	// A service may go on with calls whose clients have left.
+	deep := backlog+c.lost >= max(leastFlood, t.most*max(deepest, 1+burstTime/t.base.mean()))
+	lasting, growing := quiet > max(patience, 4*usual) && t.allLate(quiet), t.recent.weighted() > 1.3*late
+	switch {
+	case deep && (c.yielded || t.overdue(now, age) || t.allLate(quiet)), lasting && growing:
 		return overloaded
-	case t.last.allSlow():
+	case lasting:
 		return suspect
 	}
 	return healthy
+}
+
+// overdue reports whether under half as many calls have come back as their ages call for, and not
+// by chance. That shows before any is late, but it takes a settled baseline of calls like these.
+func (t *watch) overdue(now, age float64) bool {
+	mean, usual := t.base.mean(), t.base.weighted()
+	oldEnough := t.crowd.late.count > 1 || min(age, t.recent.weighted()) > 1.1*(mean-0.6*t.base.deviation())
+	familiar := t.base.settled() && age > burstTime/2 && age < usual+min(now-t.onTimeAt, 2*usual)
+	// Little's law for squares: the squares of the latencies add up to twice the ages over time.
+	due, back := 2*t.aged/(mean*usual), t.recent.count
+	return oldEnough && familiar && back > 1 && due-back > max(back, 2.1*math.Sqrt(due))
+}
+
+// allLate reports whether calls have stopped coming back on time, having been quiet for longer
+// than chance would have them. That takes longer to show, but needs only a few calls for a baseline.
+func (t *watch) allLate(quiet float64) bool {
+	const logOdds = 11
+	return t.crowd.late.count+t.crowd.lost >= leastCrowd && quiet > max(t.base.weighted(), burstTime/3) &&
+		t.base.count*math.Log1p(quiet/t.base.span) > logOdds
+}
+
+// rebase takes the late calls for the usual ones, once they are more than the quickest few.
+func (t *watch) rebase(now, backlog float64) {
+	calls, span := t.crowd.late, t.crowd.last-t.crowd.first
+	// Counting them by their time leaves out any stragglers of a quicker kind.
+	count := calls.sum / max(calls.weighted(), tiny)
+	if count < min(max(leastCrowd, backlog/5), 32) {
+		return
+	}
+	calls.count = min(calls.count, count/0.75)
+	base := baseline{latencies: calls, span: max(span*(1+2/calls.count), tickLength)}
+	*t = watch{base: base, crowd: crowd{since: now}, span: max(span, calls.weighted()), recent: calls, quick: t.quick}
 }

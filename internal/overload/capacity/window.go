@@ -8,9 +8,6 @@ const (
 
 	// Work is slow if it takes this many times the base latency.
 	slowFactor = 2
-	// Work abandoned after longer than this, and than ten times the base latency,
-	// was more likely a stream than a request whose caller lost patience.
-	longestAbandoned = 5
 )
 
 // latencies sums up calls that succeeded.
@@ -23,16 +20,32 @@ func (l latencies) mean() float64 { return l.sum / max(l.count, tiny) }
 // the time that it took, so no number of fast calls hides the slow ones.
 func (l latencies) weighted() float64 { return l.sumSq / max(l.sum, tiny) }
 
+// deviation is the standard deviation.
+func (l latencies) deviation() float64 { return math.Sqrt(l.mean() * max(l.weighted()-l.mean(), 0)) }
+
 // noise is the standard error of the mean, as a share of it.
 func (l latencies) noise() float64 {
 	const widest = 20 // or one straggler would outweigh any number of samples
 	return math.Sqrt(min(max(l.weighted()/max(l.mean(), tiny)-1, 0), widest) / max(l.count, 1))
 }
 
+func (l *latencies) add(latency float64) { *l = l.plus(latencies{1, latency, latency * latency}) }
+
+func (l latencies) plus(m latencies) latencies {
+	return latencies{l.count + m.count, l.sum + m.sum, l.sumSq + m.sumSq}
+}
+
+// times makes each call count for k calls.
+func (l latencies) times(k float64) latencies { return latencies{k * l.count, k * l.sum, k * l.sumSq} }
+
+// stretched makes each call take k times as long.
+func (l latencies) stretched(k float64) latencies {
+	return latencies{l.count, k * l.sum, k * k * l.sumSq}
+}
+
 // atMost scales the latencies down, if need be, to the given weighted one.
 func (l latencies) atMost(weighted float64) latencies {
-	k := min(weighted/max(l.weighted(), tiny), 1)
-	return latencies{l.count, k * l.sum, k * k * l.sumSq}
+	return l.stretched(min(weighted/max(l.weighted(), tiny), 1))
 }
 
 const tiny = 1e-12
@@ -42,7 +55,7 @@ type window struct {
 	start, end float64
 
 	arrivals, turnedAway int
-	trough, peak         int     // of the work in flight
+	peak                 int     // of the work in flight
 	area                 float64 // work in flight, integrated over time
 	idle                 float64 // time with none
 
@@ -52,7 +65,7 @@ type window struct {
 }
 
 func newWindow(now float64, inFlight int) window {
-	return window{start: now, end: now, trough: inFlight, peak: inFlight}
+	return window{start: now, end: now, peak: inFlight}
 }
 
 // advance extends the window to now, with inFlight in flight meanwhile.
@@ -64,7 +77,7 @@ func (w *window) advance(now float64, inFlight int) {
 		}
 		w.end = now
 	}
-	w.trough, w.peak = min(w.trough, inFlight), max(w.peak, inFlight)
+	w.peak = max(w.peak, inFlight)
 }
 
 func (w *window) add(s Sample, base float64) {
@@ -72,11 +85,11 @@ func (w *window) add(s Sample, base float64) {
 	slow := base > 0 && latency > slowFactor*base
 	switch {
 	case s.Result == Succeeded:
-		w.latencies = latencies{w.count + 1, w.sum + latency, w.sumSq + latency*latency}
+		w.latencies.add(latency)
 		if !slow {
 			w.prompt++
 		}
-	case slow && (s.Result == Failed || latency < max(longestAbandoned, 10*base)):
+	case slow && !s.stream(base):
 		w.lost, w.lostSum = w.lost+1, w.lostSum+latency
 	}
 }

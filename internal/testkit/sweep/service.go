@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"cmp"
-	"math"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -10,12 +9,15 @@ import (
 	"github.com/tidegate/tidegate/overload"
 )
 
+const never = time.Duration(1 << 62)
+
 // A call is one request, from its arrival to its end.
 type call struct {
 	slot    overload.Slot
 	work    time.Duration
 	pooled  bool // it needs a worker
-	began   time.Duration
+	arrived time.Duration
+	began   time.Duration // its work; never, while it waits
 	running bool
 	ended   bool // for its client
 }
@@ -36,18 +38,30 @@ type service struct {
 	now    time.Duration
 	events Timeline
 
-	busy    int
-	backlog []*call
+	idle       int // workers
+	backlog    []*call
+	sinceOnset []*call // the first that needed a worker
 
 	onset, from, to time.Duration // of the overload, and of the span that is measured
 	useful          time.Duration // of the workers, in that span
 	healthy, served int
+	shed            int
 	result          Result
 }
 
 // Run offers the case half its capacity, and then three times its capacity, behind an adaptive limit.
-func (c Case) Run() Result {
+func (c Case) Run() Result { return newService(c).runAdaptive() }
+
+// RunSurge sends the traffic of Run to six times the workers, so that it ends at half their
+// capacity. It returns how many calls were shed, which should be none.
+func (c Case) RunSurge() (shed int) {
 	s := newService(c)
+	s.idle *= 6
+	s.runAdaptive()
+	return s.shed
+}
+
+func (s *service) runAdaptive() Result {
 	limiter, _ := overload.New(overload.Config{Adaptive: &overload.Adaptive{}, Clock: s.clock})
 	s.admit = func(st stream) (overload.Slot, error) {
 		slot, _, err := limiter.Join(overload.Request{Class: st.class()})
@@ -58,26 +72,8 @@ func (c Case) Run() Result {
 	return s.result
 }
 
-// RunOracle is Run behind a limiter that estimates nothing. So many latencies after the onset, it is
-// told how many workers there are and which calls need one. What it misses is lost before that moment.
-func (c Case) RunOracle(latencies float64) Result {
-	s := newService(c)
-	limiter, _ := overload.New(overload.Config{Limit: math.MaxInt32, Clock: s.clock})
-	s.events.At(s.onset+time.Duration(latencies*float64(c.Latency)), func() {
-		_ = limiter.Configure(overload.Config{Limit: c.Workers + c.Workers/4 + 1}) // which is valid
-	})
-	s.admit = func(st stream) (overload.Slot, error) {
-		if !st.pooled {
-			return overload.Slot{}, nil
-		}
-		return limiter.Try(overload.Request{Class: st.class()})
-	}
-	s.run()
-	return s.result
-}
-
 func newService(c Case) *service {
-	s := &service{Case: c, rng: rand.New(rand.NewPCG(c.Seed, 1))}
+	s := &service{Case: c, idle: c.Workers, rng: rand.New(rand.NewPCG(c.Seed, 1))}
 	s.onset = cmp.Or(c.Lead, max(3*time.Second, 30*c.Latency, 5*c.HealthyLatency))
 	s.from = s.onset + max(3*time.Second, 5*c.Latency)
 	s.to = s.from + max(3*time.Second, 10*c.Latency)
@@ -143,18 +139,21 @@ func (s *service) arrive(st stream) {
 		}
 	}
 	if err != nil {
-		if s.now < s.onset {
+		if s.shed++; s.now < s.onset {
 			s.result.ShedEarly++
 		}
 		return
 	}
-	c := &call{slot: slot, work: s.draw(st.latency), pooled: st.pooled}
+	c := &call{slot: slot, work: s.draw(st.latency), pooled: st.pooled, arrived: s.now, began: never}
 	if !c.pooled {
 		s.after(c.work, func() { slot.Release(overload.Success) })
 		return
 	}
 	if s.Timeout > 0 {
 		s.after(s.Timeout, func() { s.giveUp(c) })
+	}
+	if s.now >= s.onset && len(s.sinceOnset) < 100*s.Workers {
+		s.sinceOnset = append(s.sinceOnset, c)
 	}
 	s.backlog = append(s.backlog, c)
 	s.startWork()
@@ -176,12 +175,12 @@ func (s *service) giveUp(c *call) {
 }
 
 func (s *service) startWork() {
-	for s.busy < s.Workers && len(s.backlog) > 0 {
+	for s.idle > 0 && len(s.backlog) > 0 {
 		c := s.backlog[0]
 		if s.backlog = s.backlog[1:]; c.ended && s.Cancels {
 			continue
 		}
-		s.busy++
+		s.idle--
 		c.began, c.running = s.now, true
 		s.after(c.work, func() {
 			if !c.ended {
@@ -196,7 +195,7 @@ func (s *service) startWork() {
 func (s *service) stopWork(c *call) {
 	if c.running {
 		c.running = false
-		s.busy--
+		s.idle++
 		s.startWork()
 	}
 }
