@@ -141,6 +141,34 @@ func TestMixOfEndpointsIsNotOverload(t *testing.T) {
 	})
 }
 
+// The stragglers of a long tail come back late just as a surge of slow calls begins.
+func TestSurgeAfterALongTailIsNotOverload(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(20) {
+		s := newSimulation(t, seed)
+		s.workers, s.work = endless, s.exponential(500*ms)
+		s.offer(10, 30*second)
+		s.work = s.about(500 * ms)
+		s.shedsNothing(s.offer(400, 2*second))
+	}
+}
+
+// Just after the start, the first slow calls come back among the stragglers of the fast ones.
+func TestFewSlowCallsAmongIrregularOnesAreNotOverload(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(40) {
+		for _, polls := range []bool{false, true} {
+			s := newSimulation(t, seed)
+			slow := s.logNormal(600*ms, 0.5)
+			if polls {
+				slow = s.exponential(30 * second)
+			}
+			s.workers, s.work = endless, s.mixed(s.logNormal(20*ms, 0.5), slow, 0.1)
+			s.shedsNothing(s.offer(400, 10*second))
+		}
+	}
+}
+
 func TestColdStartOfASlowServiceIsNotOverload(t *testing.T) {
 	simulate(t, func(s *simulation) {
 		stage := s.exponential(250 * ms)

@@ -2,6 +2,7 @@ package overload_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -84,6 +85,10 @@ func (s *simulation) about(mean time.Duration) func() time.Duration {
 
 func (s *simulation) exponential(mean time.Duration) func() time.Duration {
 	return func() time.Duration { return time.Duration(float64(mean) * s.rng.ExpFloat64()) }
+}
+
+func (s *simulation) logNormal(median time.Duration, sigma float64) func() time.Duration {
+	return func() time.Duration { return time.Duration(float64(median) * math.Exp(sigma*s.rng.NormFloat64())) }
 }
 
 // mixed is slow for the given share of calls, and otherwise fast.

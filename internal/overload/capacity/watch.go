@@ -50,9 +50,15 @@ type crowd struct {
 	yielded      bool      // calls have waited for a processor, which is a queue beyond doubt
 }
 
+// add keeps only the slowest kind of late call. Mixed with the stragglers of a quicker kind, a few
+// slow calls would pass for many of a latency that none has, and beside which all of them are late.
 func (c *crowd) add(began, latency float64) {
-	if c.late.count == 0 {
-		c.first, c.last = began, began
+	const apart = 4
+	switch late := c.late.weighted(); {
+	case latency < late/apart:
+		return
+	case latency > late*apart:
+		c.late, c.first, c.last = latencies{}, began, began
 	}
 	c.first, c.last = min(c.first, began), max(c.last, began)
 	c.late.add(latency)
@@ -148,7 +154,9 @@ func (t *watch) judge(now, backlog, age float64, hurried bool) verdict {
 // by chance. That shows before any is late, but it takes a settled baseline of calls like these.
 func (t *watch) overdue(now, age float64) bool {
 	mean, usual := t.base.mean(), t.base.weighted()
-	oldEnough := t.crowd.late.count > 1 || min(age, t.recent.weighted()) > 1.1*(mean-0.6*t.base.deviation())
+	// Late calls far older than the crowd are stragglers from before it, and did not wait in it.
+	waited := t.crowd.late.count > 1 && t.crowd.late.weighted() < 2*age
+	oldEnough := waited || min(age, t.recent.weighted()) > 1.1*(mean-0.6*t.base.deviation())
 	familiar := t.base.settled() && age > burstTime/2 && age < usual+min(now-t.onTimeAt, 2*usual)
 	// Little's law for squares: the squares of the latencies add up to twice the ages over time.
 	due, back := 2*t.aged/(mean*usual), t.recent.count
