@@ -34,6 +34,7 @@ type Limiter struct {
 	tallies  atomic.Pointer[tallies] // nil unless keys have the only limit
 
 	now     func() time.Duration
+	yield   func() // runtime.Gosched, unless a test brings its own scheduler
 	gauge   capacity.Gauge
 	tickets sync.Pool
 
@@ -79,7 +80,7 @@ type Stats struct {
 
 // New returns a limiter with nothing in flight.
 func New(cfg Config) (*Limiter, error) {
-	l := &Limiter{now: stopwatch(cfg.Clock), gauge: gaugeFor(cfg.Clock), keys: map[keyID]*keyState{}}
+	l := &Limiter{now: stopwatch(cfg.Clock), yield: runtime.Gosched, gauge: gaugeFor(cfg.Clock), keys: map[keyID]*keyState{}}
 	l.tickets.New = func() any { return &ticket{limiter: l} }
 	l.spareKeys.New = func() any { return new(keyState) }
 	if err := l.Configure(cfg); err != nil {
@@ -140,7 +141,7 @@ func (l *Limiter) Acquire(ctx context.Context, req Request) (Slot, error) {
 	// of any limiter: each runs to its end before the next one asks for a slot, so
 	// little is ever in flight and latency looks fine. Yielding puts that wait
 	// behind the limiter, where it can be measured and bounded.
-	runtime.Gosched()
+	l.yield()
 	if !l.revoke(slot) {
 		return slot, nil
 	}

@@ -1,7 +1,7 @@
 package overload_test
 
 import (
-	"math/rand/v2"
+	"iter"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -11,82 +11,86 @@ import (
 	"github.com/tidegate/tidegate/overload"
 )
 
-// A processor is a Go server on one core, with the real scheduler and a virtual
-// clock that only work moves. Like the runtime, it notices requests and
-// preempts work only every 10 ms, or when a goroutine ends.
+// A processor is a Go server on one core, with a virtual clock that only work moves. Like the
+// runtime, it notices requests and preempts work only every 10 ms, or when a goroutine yields
+// or ends. Unlike the runtime, it schedules them the same way every time.
 type processor struct {
 	*simulation
-	live    atomic.Int64
-	turn    chan struct{} // guards the rest
-	next    time.Duration // the next arrival
-	gap     func() time.Duration
-	cost    func() time.Duration
-	elapsed atomic.Int64
+	runnable []func() (struct{}, bool) // each resumes a request, and reports whether it has more to do
+	yield    func(struct{}) bool       // of the request that is running
+	next     time.Duration             // the next arrival
 }
 
 const timeSlice, overhead = 10 * ms, 50 * time.Microsecond
 
 func onOneProcessor(t *testing.T, story func(*processor)) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	for seed := range uint64(*seeds) {
-		p := &processor{simulation: &simulation{T: t, rng: rand.New(rand.NewPCG(seed, 1))}, turn: make(chan struct{}, 1)}
-		p.limiter = newLimiter(t, overload.Config{Adaptive: &overload.Adaptive{}, Clock: func() time.Time { return time.Unix(0, p.elapsed.Load()) }})
+	simulate(t, func(s *simulation) {
+		p := &processor{simulation: s}
+		p.limiter.SetYield(p.gosched)
 		story(p)
-	}
+		for len(p.runnable) > 0 {
+			p.step()
+		}
+	})
 }
 
-func (p *processor) alone(do func()) {
-	p.turn <- struct{}{}
-	do()
-	<-p.turn
+// gosched sends the running request to the back of the run queue.
+func (p *processor) gosched() {
+	yield := p.yield
+	yield(struct{}{})
+	p.yield = yield
+}
+
+// step runs the first request in the run queue until it yields or ends.
+func (p *processor) step() {
+	resume := p.runnable[0]
+	p.runnable = p.runnable[1:]
+	if _, more := resume(); more {
+		p.runnable = append(p.runnable, resume)
+	}
 }
 
 // offer sends requests that each compute for about cost, at a share of capacity.
 func (p *processor) offer(load float64, cost, length time.Duration) report {
-	p.alone(func() {
-		p.gap, p.cost = p.exponential(time.Duration(float64(cost)/load)), p.about(cost)
-		p.report = report{}
-	})
-	start := p.elapsed.Load()
-	for ; p.elapsed.Load() < start+int64(length); runtime.Gosched() {
-		if p.live.Load() == 0 {
-			p.spend(p.next - p.now)
+	gap, work := p.exponential(time.Duration(float64(cost)/load)), p.about(cost)
+	p.report = report{length: length}
+	for end := p.now + length; p.now < end; {
+		if len(p.runnable) > 0 {
+			p.step()
+		} else {
+			p.now = p.next
+		}
+		for ; p.next <= p.now; p.next += gap() {
+			p.start(p.next, work())
 		}
 	}
-	var r report
-	p.alone(func() { r = p.report })
-	r.length = time.Duration(p.elapsed.Load() - start)
-	p.Logf("%v of work at %v times capacity: %v", cost, load, r)
-	return r
+	p.Logf("%v of work at %v times capacity: %v", cost, load, p.report)
+	return p.report
 }
 
-// spend moves the clock, and starts the requests that came meanwhile.
-func (p *processor) spend(d time.Duration) {
-	p.alone(func() {
-		p.now = time.Duration(p.elapsed.Add(int64(d)))
-		for ; p.next <= p.now; p.next += p.gap() {
-			p.live.Add(1)
-			go p.serve(p.next, p.cost())
-		}
+// start puts a request at the back of the run queue, as the network poller does.
+func (p *processor) start(sent, cost time.Duration) {
+	resume, _ := iter.Pull(func(yield func(struct{}) bool) {
+		p.yield = yield
+		p.serve(sent, cost)
 	})
+	p.runnable = append(p.runnable, resume)
 }
 
 func (p *processor) serve(sent, cost time.Duration) {
-	defer p.live.Add(-1)
-	runtime.Gosched() // to the back of the run queue, where the network poller puts it
-	p.spend(overhead)
+	p.now += overhead
 	slot, err := p.limiter.Acquire(p.Context(), overload.Request{})
 	if err != nil {
-		p.alone(func() { p.report.shed++ })
+		p.report.shed++
 		return
 	}
 	for ; cost > timeSlice; cost -= timeSlice {
-		p.spend(timeSlice)
-		runtime.Gosched()
+		p.now += timeSlice
+		p.gosched()
 	}
-	p.spend(cost)
+	p.now += cost
 	slot.Release(overload.Success)
-	p.alone(func() { p.record(p.now - sent) })
+	p.record(p.now - sent)
 }
 
 func TestServiceBoundByOneProcessor(t *testing.T) {
@@ -94,11 +98,7 @@ func TestServiceBoundByOneProcessor(t *testing.T) {
 		p.shedsNothing(p.offer(0.5, 6*ms, 5*second))
 		for _, cost := range []time.Duration{6 * ms, 12 * ms, 6 * ms, 25 * ms, 2 * ms} {
 			p.offer(3, cost, 5*second)
-			unloaded := cost*11/10 + overhead
-			if raceDetector { // which shuffles the run queue
-				unloaded = unloaded * 4 / 3
-			}
-			p.copes(p.offer(3, cost, 5000*cost), 1/cost.Seconds(), unloaded)
+			p.copes(p.offer(3, cost, 5000*cost), 1/cost.Seconds(), cost*11/10+overhead)
 		}
 		p.offer(0.5, 6*ms, 20*second)
 		p.shedsNothing(p.offer(0.5, 6*ms, 5*second))
@@ -109,16 +109,32 @@ func TestBacklogInTheSchedulerIsShedAndABurstIsNot(t *testing.T) {
 	onOneProcessor(t, func(p *processor) {
 		p.shedsNothing(p.offer(0.8, 6*ms, 20*second))
 		p.shedsNothing(p.offer(0.3, 6*ms, 2*second))
-		p.alone(func() {
-			for range 40 {
-				p.live.Add(1)
-				go p.serve(p.now, 6*ms)
-			}
-		})
+		for range 40 {
+			p.start(p.now, 6*ms)
+		}
 		p.shedsNothing(p.offer(0.3, 6*ms, 2*second))
 		// At worst a request waits out one burst in its socket, and one in the scheduler.
 		if r := p.offer(3, 6*ms, 3*second); slices.Max(r.latencies) > 850*ms {
 			p.Errorf("a request waited %v: %v", slices.Max(r.latencies), r)
 		}
 	})
+}
+
+func TestAcquireYieldsToTheRealScheduler(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	s := newSimulation(t, 0)
+	s.offer(1000, second)
+	var ran atomic.Bool
+	go ran.Store(true)
+	// One yield may come straight back, and this is too brief to be preempted.
+	for range 20 {
+		slot, err := s.limiter.Acquire(t.Context(), overload.Request{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		slot.Release(overload.Ignored)
+	}
+	if !ran.Load() {
+		t.Error("another goroutine did not get to run")
+	}
 }
