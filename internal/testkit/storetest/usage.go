@@ -46,7 +46,9 @@ func Usage(t *testing.T, s store.Usage, resends bool) {
 			}
 			if resends && sequence >= filling && key%2 == 0 {
 				e.Key = "é |2" // so that a batch has several entries for one total
-				e.Once = store.Mark{Series: pick(r, "a.1", "b.1"), Serial: r.Uint64N(20) + pick[uint64](r, 0, store.MarksPerPage-10)}
+				// A mark is of one ticket, and so of one period.
+				series := fmt.Sprint(pick(r, "a.", "b."), e.Days)
+				e.Once = store.Mark{Series: series, Serial: r.Uint64N(20) + pick[uint64](r, 0, store.MarksPerPage-10)}
 				if marked[e.Once] {
 					b.Entries = append(b.Entries, e)
 					continue
