@@ -41,6 +41,8 @@ type pipeline struct {
 	clock serverClock
 	breaker
 
+	_ [64]byte // every call reads what is above and writes what is below, so they keep to separate cache lines
+
 	mu       sync.Mutex
 	trips    int
 	queue    []*batch

@@ -31,6 +31,9 @@ func (kt *KeyTable) Standing(l *algo.Limit, hash uint64, now int64) (v algo.Verd
 
 // Restate is [algo.Entry.Restate], for a key table that mirrors a shared store.
 func (kt *KeyTable) Restate(l *algo.Limit, hash uint64, now int64, v algo.Verdict, mayFree bool) {
+	if !mayFree && v.Remaining > kt.Standing(l, hash, now).Remaining {
+		return // most answers about a busy key are out of date, and so need not lock it
+	}
 	kt.update(hash, now, func(e *algo.Entry) { e.Restate(l, now, v, mayFree) })
 	kt.sweepIfDue(now)
 }
