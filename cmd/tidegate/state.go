@@ -5,12 +5,16 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/tidegate/tidegate/diskstore"
+	"github.com/tidegate/tidegate/internal/listen"
 )
 
 const (
@@ -25,11 +29,14 @@ func (n *node) openState() (err error) {
 	if dir == stateOff || cmp.Or(n.flags.config, n.flags.limit, n.flags.envoy.source()) == "" {
 		return nil
 	}
+	isNew := false
 	if dir == "" {
 		if dir, n.unkept = n.flags.defaultStateDir(); n.unkept != nil {
 			return nil
 		}
-		if others := namesakes(dir); others != nil && n.flags.store == "" {
+		_, err := os.Lstat(dir)
+		isNew = errors.Is(err, fs.ErrNotExist)
+		if others := namesakes(dir); isNew && others != nil && n.flags.store == "" {
 			n.log.Warn("nothing is saved for this rules file and --listen, so quotas and bans start fresh. "+
 				"If you have changed either, give the old directory as --state", "others", strings.Join(others, " "))
 		}
@@ -38,13 +45,34 @@ func (n *node) openState() (err error) {
 	switch {
 	case errors.Is(err, diskstore.ErrUnwritable) && n.flags.state == "":
 		n.unkept = err
+	case errors.Is(err, diskstore.ErrInUse) && n.flags.state == "":
+		return fmt.Errorf("a server for these rules is already running with --listen %s. Stop it, or give this one another --listen or --state (%w)",
+			n.flags.listen, err)
 	case err != nil:
 		return fmt.Errorf("%w. %s", err, stateAdvice)
 	default:
+		if isNew {
+			n.closers = append(n.closers, newStateDir{dir, &n.listeners})
+		}
 		n.store, n.closers = n.state, append(n.closers, n.state)
 		n.log.Info("keeping state", "dir", dir)
 	}
 	return nil
+}
+
+// newStateDir is a default directory that this start made.
+type newStateDir struct {
+	path      string
+	listeners *listen.Listeners
+}
+
+// Close removes the directory if the start failed. The next start would take it for saved state,
+// and not warn that the real state is in another.
+func (d newStateDir) Close() error {
+	if d.listeners.Started() {
+		return nil
+	}
+	return os.RemoveAll(d.path)
 }
 
 // checkUnkept stops a node that has no state directory, and rules whose state a restart would lose.
@@ -79,19 +107,26 @@ func (f *nodeFlags) defaultStateDir() (string, error) {
 		}
 		label = strings.TrimSuffix(filepath.Base(rules), filepath.Ext(rules))
 	}
-	sum := sha256.Sum256([]byte(rules + "\x00" + f.listen))
+	sum := sha256.Sum256([]byte(rules + "\x00" + canonicalListen(f.listen)))
 	return filepath.Join(home, fmt.Sprintf("%.40s-%x", label, sum[:6])), nil
 }
 
-// namesakes returns the default directories that were made for rules files of the same name, unless dir itself exists.
+// canonicalListen gives one spelling to the addresses that take a port of 127.0.0.1. Only one of them can
+// be in use at a time, so a server that is opened to other machines is still the same server.
+func canonicalListen(addr string) string {
+	host, port, _ := net.SplitHostPort(addr) // checked with the flags
+	if slices.Contains([]string{"", "0.0.0.0", "::", "localhost"}, host) {
+		return "127.0.0.1:" + port
+	}
+	return addr
+}
+
+// namesakes returns the default directories that were made for rules files of the same name.
 func namesakes(dir string) (others []string) {
 	label := func(name string) string { return name[:strings.LastIndexByte(name, '-')+1] }
 	home, own := filepath.Split(dir)
 	entries, _ := os.ReadDir(home) // it may not exist yet
 	for _, e := range entries {
-		if e.Name() == own {
-			return nil
-		}
 		if label(e.Name()) == label(own) {
 			others = append(others, filepath.Join(home, e.Name()))
 		}

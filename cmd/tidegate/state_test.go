@@ -41,6 +41,45 @@ func TestStateOutlastsARestartWithNoFlag(t *testing.T) {
 	wantStatuses(t, start("--config", rules, "--state", "off"), asTenant("spent"), 200)
 }
 
+func TestAFailedStartLeavesTheWarningForTheNext(t *testing.T) {
+	t.Parallel()
+	home, taken := "STATE_DIRECTORY="+t.TempDir(), e2e.Start(t, "serve", "--limit", "1/s").Addr("api")
+	rules, moved := e2e.File(t, quotaRules), e2e.File(t, quotaRules)
+	failToStart := func(rules string) {
+		wantFailure(t, "admin listener", home, "serve", "--config", rules, "--admin-listen", taken)
+	}
+	failToStart(moved)
+	p := e2e.Start(t, home, "serve", "--config", rules)
+	wantNoText(t, p.Log(), "start fresh")
+	wantStatuses(t, p, asTenant("spent"), 200, 200)
+	wantFailure(t, "is already running with --listen", home, "serve", "--config", rules)
+	p.Stop()
+
+	failToStart(moved)
+	wantText(t, e2e.Start(t, home, "serve", "--config", moved).Log(), "give the old directory as --state")
+	failToStart(rules)
+	wantStatuses(t, e2e.Start(t, home, "serve", "--config", rules), asTenant("spent"), 429)
+}
+
+func TestOpeningAServerToOtherMachinesKeepsItsState(t *testing.T) {
+	t.Setenv("STATE_DIRECTORY", t.TempDir())
+	dirFor := func(addr string) string {
+		dir, err := (&nodeFlags{config: "rules.yaml", listen: addr}).defaultStateDir()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return dir
+	}
+	for addr, want := range map[string]bool{
+		":8080": true, "0.0.0.0:8080": true, "[::]:8080": true, "localhost:8080": true,
+		":8081": false, "10.0.0.1:8080": false, "[::1]:8080": false, // these can run beside it
+	} {
+		if same := dirFor(addr) == dirFor("127.0.0.1:8080"); same != want {
+			t.Errorf("%s has the directory of 127.0.0.1:8080: %v, want %v", addr, same, want)
+		}
+	}
+}
+
 func TestAStateDirectoryThatCannotBeUsedIsExplained(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

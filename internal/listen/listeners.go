@@ -26,7 +26,8 @@ type Listeners struct {
 	// DrainTimeout is how long the work in hand may take once Run's context has ended.
 	DrainTimeout time.Duration
 
-	all []listener
+	all     []listener
+	started bool
 }
 
 type listener struct {
@@ -51,6 +52,7 @@ func (ls *Listeners) Run(ctx context.Context) error {
 		defer socket.Close()
 		sockets[i] = socket
 	}
+	ls.started = true
 	failed := make(chan error, len(ls.all))
 	for i, l := range ls.all {
 		ls.Log.Info("listening", "listener", l.name, "addr", sockets[i].Addr().String())
@@ -66,6 +68,9 @@ func (ls *Listeners) Run(ctx context.Context) error {
 		return err
 	}
 }
+
+// Started reports whether Run got as far as serving. Ask once it has returned.
+func (ls *Listeners) Started() bool { return ls.started }
 
 func (ls *Listeners) drain() {
 	ls.Log.Info("draining", "timeout", ls.DrainTimeout.String())
