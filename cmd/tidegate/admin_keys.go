@@ -13,7 +13,7 @@ import (
 // newKeyCommand returns a command that fills in q before it runs. A rule with no key takes "".
 func newKeyCommand(name, short string, q *admin.KeyQuestion, run func(*cobra.Command) error) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name + " KEY", Short: short, Args: cobra.ExactArgs(1),
+		Use: name + " KEY", Short: short, Args: keyAndUpTo(0),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			q.Key = args[0]
 			return run(cmd)
@@ -63,7 +63,7 @@ func (f *adminFlags) newSetOverrideCommand() *cobra.Command {
 		}
 		return f.change(cmd, "/v1/overrides", q, "Gave "+q.Words()+" to")
 	})
-	cmd.Use, cmd.Args = "set KEY [LIMIT]", cobra.RangeArgs(1, 2)
+	cmd.Use, cmd.Args = "set KEY [LIMIT]", keyAndUpTo(1)
 	cmd.Example = `  tidegate admin override set acme 500/min --rule per-tenant --for 2d
   tidegate admin override set acme --plan pro`
 	cmd.Flags().Int64Var(&q.Burst, "burst", 0, "the burst to go with LIMIT")

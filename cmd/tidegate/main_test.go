@@ -45,6 +45,8 @@ func TestMistakesAreExplained(t *testing.T) {
 		"serve --limit 1/s --max-keys 0":                    "at least 1",
 		"admin stats":                                       `did you mean "status"?`,
 		"admin override set acme 5/s":                       "--rule NAME",
+		"admin show --rule spend":                           `give "" and --rule NAME`,
+		"admin ban acme 1h":                                 `"1h" is one argument too many`,
 		"validate":                                          "nothing to check",
 	} {
 		wantFailure(t, cause, strings.Fields(command)...)
@@ -52,6 +54,13 @@ func TestMistakesAreExplained(t *testing.T) {
 	if res := wantFailure(t, "--upstream", "proxy", "--limit", "1/s", "--upstream", "http://ada:hunter2@localhost"); strings.Contains(res.Stderr, "hunter2") {
 		t.Errorf("the password was printed: %s", res.Stderr)
 	}
+}
+
+func TestAdminTellsTheProxysPortFromItsOwn(t *testing.T) {
+	t.Parallel()
+	rules := e2e.File(t, "attributes: {tenant: {from: header.X-Tenant, required: true}}\nrules: [{name: a, key: tenant, limit: 1/s}]")
+	p := e2e.Start(t, "proxy", "--upstream", "http://127.0.0.1:1", "--config", rules)
+	wantFailure(t, "answered 401, and not as Tidegate's --admin-listen would", "admin", "usage", "--admin", p.Addr("proxy"))
 }
 
 func TestValidate(t *testing.T) {

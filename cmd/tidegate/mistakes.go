@@ -44,6 +44,19 @@ func onlySubcommands(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q for %q; %s", args[0], cmd.CommandPath(), yamlfile.Suggest(args[0], names))
 }
 
+// keyAndUpTo is [cobra.RangeArgs] that says what was expected: a key, and at most so many more arguments.
+func keyAndUpTo(more int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0:
+			return errors.New(`give a key, such as 203.0.113.9 or acme. For a rule that has no key, give "" and --rule NAME`)
+		case len(args) > 1+more:
+			return fmt.Errorf("%q is one argument too many for %s; quote a value that has spaces", args[1+more], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
 // checkAddress refuses a listener's address that is, say, a bare port or a URL.
 func checkAddress(flag, addr string) error {
 	if _, _, err := net.SplitHostPort(addr); addr != "" && (err != nil || strings.Contains(addr, "/")) {

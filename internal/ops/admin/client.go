@@ -70,7 +70,9 @@ func (c Client) open(ctx context.Context, path string, question any) (io.ReadClo
 	var problem struct {
 		Detail string `json:"detail"`
 	}
-	if json.Unmarshal(body, &problem) != nil || problem.Detail == "" {
+	// The proxy's own port also answers 401, to a stranger, but names no realm.
+	fromProxy := res.Header.Get("WWW-Authenticate") == "Bearer"
+	if json.Unmarshal(body, &problem) != nil || problem.Detail == "" || fromProxy {
 		return nil, fmt.Errorf("%s answered %d, and not as Tidegate's --admin-listen would", req.URL.Host, res.StatusCode)
 	}
 	if res.StatusCode == http.StatusUnauthorized {
