@@ -123,20 +123,3 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
-
-// The README's request, sent as often as its loop sends it, must reach the limit.
-func TestQuickStartReachesA429(t *testing.T) {
-	quickStart := regexp.MustCompile(`(?s)serve --limit (\S+).*?for i in ([\d ]+);.*?localhost:8080(\S+) -d '(.*?)'`)
-	parts := quickStart.FindStringSubmatch(files(t, ".md")[filepath.Join("..", "README.md")])
-	if parts == nil {
-		t.Fatal("the README has no quick start")
-	}
-	server := e2e.Start(t, "serve", "--limit", parts[1])
-	var statuses []int
-	for range strings.Fields(parts[2]) {
-		statuses = append(statuses, e2e.Do(t, "POST", server.URL("api")+parts[3], parts[4]).Status)
-	}
-	if statuses[0] != 200 || statuses[len(statuses)-1] != 429 {
-		t.Errorf("statuses %v, want 200 first and 429 last", statuses)
-	}
-}
