@@ -1,7 +1,6 @@
 package main
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"time"
@@ -11,16 +10,6 @@ import (
 
 // rig starts the servers of one run.
 type rig struct{ lab.Lab }
-
-func (r *rig) freePort() string {
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	r.Check(err)
-	defer socket.Close()
-	_, port, _ := net.SplitHostPort(socket.Addr().String())
-	return port
-}
-
-func (r *rig) freeAddr() string { return "127.0.0.1:" + r.freePort() }
 
 // run starts a program with no variables but env. The function that it returns ends the process,
 // and says how much CPU it used.

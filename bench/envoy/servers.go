@@ -30,7 +30,7 @@ var (
 func (r *rig) configure(c configuration) string { return r.Write(c.file, fmt.Sprintf(c.text, quota)) }
 
 func (r *rig) startTidegate(c configuration, onRedis bool) *server {
-	addr := r.freeAddr()
+	addr := redistest.FreeAddr(r)
 	args := []string{"serve", c.flag, r.configure(c), "--listen", "127.0.0.1:0", "--grpc-listen", addr, "--log-level", "warn"}
 	if onRedis {
 		args = append(args, "--store", redistest.Start(r).URL()+"?prefix=tidegate")
@@ -39,10 +39,10 @@ func (r *rig) startTidegate(c configuration, onRedis bool) *server {
 }
 
 func (r *rig) startRatelimit() *server {
-	port := r.freePort()
+	port := redistest.FreePort(r)
 	return r.connect("127.0.0.1:"+port, envoyProtocol, r.run([]string{
 		"HOST=127.0.0.1", "GRPC_HOST=127.0.0.1", "DEBUG_HOST=127.0.0.1",
-		"PORT=" + r.freePort(), "GRPC_PORT=" + port, "DEBUG_PORT=" + r.freePort(),
+		"PORT=" + redistest.FreePort(r), "GRPC_PORT=" + port, "DEBUG_PORT=" + redistest.FreePort(r),
 		"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + redistest.Start(r).Addr,
 		"RUNTIME_ROOT=" + filepath.Dir(filepath.Dir(r.configure(envoyFiles))), "RUNTIME_WATCH_ROOT=false",
 		"USE_STATSD=false", "DISABLE_STATS=true", "LOG_LEVEL=error",
@@ -50,16 +50,16 @@ func (r *rig) startRatelimit() *server {
 }
 
 func (r *rig) startGubernator() *server {
-	addr, gossip := r.freeAddr(), r.freeAddr()
+	addr, gossip := redistest.FreeAddr(r), redistest.FreeAddr(r)
 	return r.connect(addr, gubernatorProtocol, r.run([]string{
-		"GUBER_GRPC_ADDRESS=" + addr, "GUBER_HTTP_ADDRESS=" + r.freeAddr(),
+		"GUBER_GRPC_ADDRESS=" + addr, "GUBER_HTTP_ADDRESS=" + redistest.FreeAddr(r),
 		"GUBER_MEMBERLIST_ADDRESS=" + gossip, "GUBER_MEMBERLIST_BIND_ADDRESS=" + gossip, "GUBER_MEMBERLIST_KNOWN_NODES=" + gossip,
 		"GUBER_LOG_LEVEL=error", "OTEL_TRACES_EXPORTER=none", "OTEL_TRACES_SAMPLER=always_off",
 	}, *gubernator))
 }
 
 func (r *rig) startEmpty(tuned bool) *server {
-	addr, uncounted := r.freeAddr(), envoyProtocol
+	addr, uncounted := redistest.FreeAddr(r), envoyProtocol
 	uncounted.remaining = nil
 	return r.connect(addr, uncounted, r.run(nil, os.Args[0], "-empty", addr, fmt.Sprint("-tuned=", tuned)))
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -115,7 +114,7 @@ func fill(l *lab.Lab, s store.Usage, n int) {
 
 // export starts a server, reads its whole export through the command, and returns the server's peak memory.
 func export(l *lab.Lab, name string, n int, args ...string) (peak int) {
-	admin := freeAddr(l)
+	admin := redistest.FreeAddr(l)
 	config := l.Write("rules.yaml", fmt.Sprintf(rules, ", usage: true"))
 	server := exec.Command(*binary, append([]string{"serve", "--config", config, "--listen", "127.0.0.1:0", "--admin-listen", admin}, args...)...)
 	defer l.Start(server)()
@@ -152,13 +151,6 @@ func memoryOf(cmd *exec.Cmd) int {
 	}
 	kib, _ := strconv.Atoi(string(found[1]))
 	return kib >> 10
-}
-
-func freeAddr(l *lab.Lab) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	l.Check(err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func decisionTime(l *lab.Lab, fields string) time.Duration {

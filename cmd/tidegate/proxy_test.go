@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tidegate/tidegate/internal/testkit/e2e"
+	"github.com/tidegate/tidegate/internal/testkit/redistest"
 )
 
 // watchEverything makes the middleware wrap each response, and refuses nothing.
@@ -221,10 +222,13 @@ func TestProxyPassesStreams(t *testing.T) {
 
 func TestProxyWhenTheUpstreamFails(t *testing.T) {
 	t.Parallel()
-	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	p := e2e.Start(t, "proxy", "--upstream", upstream.Listener.Addr().String(), "--limit", "100/s", "--upstream-timeout", "50ms")
+	upstream, err := net.Listen("tcp", redistest.FreeAddr(t)) // it never answers
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := e2e.Start(t, "proxy", "--upstream", upstream.Addr().String(), "--limit", "100/s", "--upstream-timeout", "50ms")
 	wantStatus(t, e2e.Get(t, p.URL("proxy")), http.StatusGatewayTimeout)
-	upstream.Close()
+	_ = upstream.Close()
 	for range 30 {
 		res := e2e.Do(t, http.MethodPost, p.URL("proxy"), "body")
 		wantStatus(t, res, http.StatusBadGateway)

@@ -41,7 +41,7 @@ type controlPlane struct {
 
 // newControlPlane reserves an address, and does not serve yet.
 func newControlPlane(t *testing.T) *controlPlane {
-	c := &controlPlane{T: t, authority: issue(t, "authority.test", nil), addr: "127.0.0.1:" + redistest.FreePort(t)}
+	c := &controlPlane{T: t, authority: issue(t, "authority.test", nil), addr: redistest.FreeAddr(t)}
 	c.node, c.trust = issue(t, "envoy-ratelimit", c.authority), &tls.Config{RootCAs: x509.NewCertPool()}
 	c.trust.RootCAs.AddCert(c.authority.Leaf)
 	return c

@@ -4,7 +4,6 @@ package gatewaytest
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -44,9 +43,7 @@ func (p Program) Start(t redistest.T, folder, tidegate, app string) string {
 			t.Fatalf("%s: %v", p, err)
 		}
 	}
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	check(err)
-	addr := socket.Addr().String()
+	addr := redistest.FreeAddr(t)
 	edit := strings.NewReplacer(":8000", port(addr), ":8080", port(tidegate), ":3000", port(app))
 
 	dir, err := os.MkdirTemp("", string(p))
@@ -68,7 +65,6 @@ func (p Program) Start(t redistest.T, folder, tidegate, app string) string {
 	cmd.Env = append(os.Environ(), "XDG_CONFIG_HOME="+dir, "XDG_DATA_HOME="+dir)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 3*time.Second
 	exited := make(chan struct{})
-	check(socket.Close())
 	go func() {
 		defer close(exited)
 		defer stop()

@@ -6,7 +6,6 @@ package redistest
 import (
 	"cmp"
 	"context"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,7 +59,7 @@ func start(t T, settings func(port string) []string, args ...string) *Server {
 		s.Kill()
 		_ = os.RemoveAll(dir)
 	})
-	for range 5 { // another process may take a free port first
+	for range 5 { // except on Linux, another process may take a free port first
 		port := FreePort(t)
 		s.Addr = "127.0.0.1:" + port
 		lines := append([]string{"bind 127.0.0.1", `save ""`}, settings(port)...)
@@ -173,12 +172,17 @@ func Eventually(t T, what string, done func() bool) {
 	}
 }
 
-// FreePort returns a loopback port that nothing listens on just now.
+// FreePort returns a loopback port that nothing listens on just now. On Linux the system gives it to nobody
+// else until the test ends, so a server can stop and come back there, and no other test's answers meanwhile.
 func FreePort(t T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	t.Helper()
+	return strconv.Itoa(reservePort(t))
+}
+
+// FreeAddr is [FreePort] with its host.
+func FreeAddr(t T) string {
+	t.Helper()
+	return "127.0.0.1:" + FreePort(t)
 }
 
 func closing[Client redis.UniversalClient](t T, client Client) Client {

@@ -11,7 +11,7 @@ import (
 // StartTwemproxy runs the real twemproxy in front of s, and returns its address.
 func (s *Server) StartTwemproxy() string {
 	s.t.Helper()
-	addr, config := "127.0.0.1:"+FreePort(s.t), filepath.Join(s.dir, "nutcracker.yml")
+	addr, config := FreeAddr(s.t), filepath.Join(s.dir, "nutcracker.yml")
 	pool := fmt.Sprintf("pool:\n  listen: %s\n  redis: true\n  servers:\n    - %s:1\n", addr, s.Addr)
 	must(s.t, os.WriteFile(config, []byte(pool), 0o600))
 	cmd := exec.Command("nutcracker", "--conf-file", config, "--stats-addr", "127.0.0.1", "--stats-port", FreePort(s.t))
