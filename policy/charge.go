@@ -8,7 +8,7 @@ import (
 
 // charge asks the rate limits, and copies their answers to the statuses.
 func (d *Decision) charge(ctx context.Context, w waiting, refused bool) (err error) {
-	if len(d.Limits) == 1 && !d.estimated && d.Limits[0].takeAlone() {
+	if len(d.Limits) == 1 && !d.estimated && d.Limits[0].takeAlone(ctx) {
 		return nil
 	}
 	if !d.batch.Begun() {
@@ -33,12 +33,18 @@ func (d *Decision) charge(ctx context.Context, w waiting, refused bool) (err err
 }
 
 // takeAlone is a short cut for a plain charge in process that will never be given back. It reports
-// false, having done nothing, for any other.
-func (s *Status) takeAlone() bool {
-	if s.meter == nil || s.mode != Charge || s.patience > 0 || s.Refused() || s.Rule.NeedsDone || !s.meter.CanTake(s.Cost) {
+// false, having charged nothing, for any other, and for one that may have to wait.
+func (s *Status) takeAlone(ctx context.Context) bool {
+	if s.meter == nil || s.mode != Charge || s.Refused() || s.Rule.NeedsDone || !s.meter.CanTake(s.Cost) {
+		return false
+	}
+	if s.patience > 0 && ctx.Err() != nil {
 		return false
 	}
 	v := s.meter.Take(s.key, s.Cost)
+	if s.patience > 0 && v.Refused() {
+		return false
+	}
 	s.setRemaining(v.Remaining)
 	if s.ResetAfter = v.ResetAfter; v.Refused() {
 		s.Reason, s.RetryAfter = OverLimit, v.RetryAfter

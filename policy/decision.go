@@ -229,7 +229,8 @@ func (d *Decision) reset(p *Policy) {
 	d.Place, d.visits = nil, d.visits[:0]
 	d.Limits, d.keys, d.batch.Charges = d.Limits[:0], d.keys[:0], d.batch.Charges[:0]
 	d.policy, d.set, d.priority, d.shares, d.booked = p, p.current.Load(), 0, d.shares[:0], d.booked[:0]
-	d.refit, d.progress = nil, progress{}
+	d.refit = nil
+	d.progress = progress{}
 	d.estimated, d.ticketed, d.picked, d.alternatives = false, false, false, 0
 }
 

@@ -85,6 +85,9 @@ type Rule struct {
 	sharesTable bool      // with an earlier rule, whose stats have the keys
 }
 
+// Position returns how many rules come before this one in the rules file, or 0 if it is mounted.
+func (r *Rule) Position() int { return r.position }
+
 // IsLongLived reports whether the rule bans, keeps usage or has a limit of ten minutes or more, so that its
 // state should outlast a restart.
 func (r *Rule) IsLongLived() bool {

@@ -15,8 +15,8 @@ import (
 // Servers disagree about dot segments: to some /a/%2e%2e/b is /b, to others it lies under /a.
 // So when there are any, others has the readings besides resolved, perhaps some twice.
 func NormalPath(p string) (resolved string, others []string) {
-	if lower := strings.ToLower(p); p != "" && normalPart(lower) == lower {
-		return lower, nil
+	if normal := normalPart(p); p != "" && len(normal) == len(p) {
+		return normal, nil
 	}
 	if !strings.HasPrefix(p, "/") {
 		if u, err := url.Parse(p); err == nil && u.Host != "" { // the absolute form, as sent to proxies
@@ -60,30 +60,50 @@ func withoutDots(p string) string {
 
 func isSlash(r rune) bool { return r == '/' || r == '\\' }
 
-// plain marks the bytes that NormalPath keeps wherever they stand.
-var plain = func() (plain [256]bool) {
-	for c := byte('!'); c <= '~'; c++ {
-		plain[c] = (c < 'A' || c > 'Z') && !strings.ContainsRune(`/.\%;?#`, rune(c))
+// What a byte of a target means to [normalPart].
+const (
+	needsWork     = 1 << iota // wherever it stands
+	capital                   // which needs only lowering
+	oddAfterSlash             // a slash or a dot
+	startsQuery
+	slash = oddAfterSlash << 2
+)
+
+var byteKinds = func() (kinds [256]uint8) {
+	for c := range kinds {
+		if c < '!' || c > '~' || strings.ContainsRune(`\%;#`, rune(c)) {
+			kinds[c] = needsWork
+		} else if 'A' <= c && c <= 'Z' {
+			kinds[c] = capital
+		}
 	}
-	return plain
+	kinds['/'], kinds['.'], kinds['?'] = slash|oddAfterSlash, oddAfterSlash, startsQuery
+	return kinds
 }()
 
-// normalPart returns the path of a request's target, without any query, if one pass shows that it
-// needs no work. Most need none. For the rest it returns "".
+// normalPart returns the path of a request's target, in lower case and without any query, if one pass
+// shows that it needs no other work. Most need none. For the rest it returns "".
 func normalPart(target string) string {
 	if target == "" || target[0] != '/' {
 		return ""
 	}
-	end := 1
-	for ; end < len(target); end++ {
-		if c := target[end]; !plain[c] && (c != '/' && c != '.' || target[end-1] == '/') {
+	// It does not branch on slashes, since a processor cannot predict where they stand.
+	var found, last uint8
+	for i := range len(target) {
+		kind := byteKinds[target[i]]
+		if kind == startsQuery {
+			target = target[:i]
 			break
 		}
+		found, last = found|kind&(needsWork|capital|last>>2&oddAfterSlash), kind
 	}
-	if end < len(target) && target[end] != '?' || end > 1 && target[end-1] == '/' {
+	switch {
+	case found&^capital != 0 || last&slash != 0 && len(target) > 1:
 		return ""
+	case found == capital:
+		return strings.ToLower(target)
 	}
-	return target[:end]
+	return target
 }
 
 // unescape decodes percent escapes. Unlike net/url it keeps a malformed one as text and carries

@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/klauspost/compress/gzip"
@@ -48,7 +49,12 @@ func newBlockReader(log io.Reader) *blockReader {
 	if err != nil {
 		return &blockReader{plain: io.NopCloser(nil), err: err}
 	}
-	return &blockReader{plain: plain, text: transform.NewReader(plain, unicode.BOMOverride(transform.Nop))}
+	text := bufio.NewReader(plain)
+	start, err := text.Peek(1)
+	if err != nil || start[0] < utf8.RuneSelf { // so there is no byte-order mark, and the decoder would only copy
+		return &blockReader{plain: plain, text: text, err: err}
+	}
+	return &blockReader{plain: plain, text: transform.NewReader(text, unicode.BOMOverride(transform.Nop))}
 }
 
 func (r *blockReader) close() { _ = r.plain.Close() } // it has told of any fault when it was read

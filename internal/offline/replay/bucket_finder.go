@@ -29,7 +29,8 @@ const lowestFirstPasses = 5
 // The peak only falls as the count rises, so the need lies between the count tried and the count
 // that holds its peak. It is also no less than the steepest climb takes, and most often just that.
 func (f *bucketFinder) need(d demands) int64 {
-	least, most, tried := int64(1), int64(algo.MaxCount), int64(1)
+	least, most := f.holding(d.largest), int64(algo.MaxCount)
+	tried := least
 	for passes := 1; ; passes++ {
 		peak, steepest, longest := f.try(tried, d)
 		if holding := max(f.holding(peak), f.draining(tried, longest)); holding <= tried {

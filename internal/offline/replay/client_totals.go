@@ -25,9 +25,10 @@ type clientTotals struct {
 	cursor   spool.Cursor
 	overflow *partition // nil until it is full
 
+	time int64 // of the entries that follow
 	// The selected key has this id or, if there was no room for it, is in this part of overflow.
 	id        int32
-	elsewhere *part
+	elsewhere *spool.List
 }
 
 func newClientTotals(j *journal) *clientTotals {
@@ -35,11 +36,12 @@ func newClientTotals(j *journal) *clientTotals {
 }
 
 // addUp adds the clients of a part to their tables.
-func (c *clientTotals) addUp(ctx context.Context, p *part) {
+func (c *clientTotals) addUp(ctx context.Context, part *spool.List) {
 	if ctx.Err() != nil {
 		return
 	}
-	p.moveTo(c)
+	c.read(part)
+	*part = spool.List{}
 	c.finish(ctx)
 
 	overflow := c.overflow
@@ -50,7 +52,7 @@ func (c *clientTotals) addUp(ctx context.Context, p *part) {
 		c.places[table] = c.places[table][:0]
 	}
 	for i := 0; overflow != nil && i < len(overflow.parts); i++ {
-		c.addUp(ctx, &overflow.parts[i])
+		c.addUp(ctx, overflow.parts[i])
 	}
 }
 
@@ -67,13 +69,15 @@ func (c *clientTotals) selectKey(key []byte) {
 		if c.overflow == nil {
 			c.overflow = newPartition(c.file, 16)
 		}
-		c.elsewhere = c.overflow.selectKey(key)
+		c.elsewhere = c.overflow.partFor(key)
+		writeKey(&c.elsewhere.Records, string(key), c.time)
 	}
 }
 
-func (c *clientTotals) add(e *entry) {
+func (c *clientTotals) add(e entry) {
 	if c.elsewhere != nil {
-		c.elsewhere.add(e)
+		writeEntry(&c.elsewhere.Records, e)
+		c.elsewhere.End()
 		return
 	}
 	places := &c.places[e.table]
@@ -85,7 +89,7 @@ func (c *clientTotals) add(e *entry) {
 		c.clients = append(c.clients, client{table: c.journal.tables[e.table], key: c.id})
 		*place = int32(len(c.clients))
 	}
-	c.clients[*place-1].add(e, c.file)
+	c.clients[*place-1].add(e, c.time, c.file)
 }
 
 // finish finds the clients' needs, and adds the clients to their tables.

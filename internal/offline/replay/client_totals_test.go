@@ -16,15 +16,16 @@ func TestClientTotalsIsExactPastItsRoom(t *testing.T) {
 	var file spool.File
 	defer file.Close()
 	j := newJournal(&file, 1)
-	table, p := j.newTable(slotFinder{}), &part{list: file.NewList()}
+	table, p := j.newTable(slotFinder{}), file.NewList()
 	for round := range 3 { // in which every client, every second one, and every fourth one starts a long request
 		for client := 0; client < clients; client += 1 << round {
-			p.selectKey([]byte(strconv.Itoa(client)))
-			p.add(&entry{time: int64(round), amount: int64(time.Hour), table: table.id, marks: arrived | allowed})
+			writeKey(&p.Records, strconv.Itoa(client), int64(round))
+			writeEntry(&p.Records, entry{amount: int64(time.Hour), table: table.id, marks: arrived | allowed})
+			p.End()
 		}
 	}
-	p.selectKey([]byte(strconv.Itoa(clients - 1)))
-	p.add(&entry{table: table.id, marks: arrived | refused})
+	writeKey(&p.Records, strconv.Itoa(clients-1), 0)
+	writeEntry(&p.Records, entry{table: table.id, marks: arrived | refused})
 
 	c := newClientTotals(j)
 	c.addUp(t.Context(), p)

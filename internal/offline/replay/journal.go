@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"bytes"
 	"context"
 	"runtime"
 	"sync"
@@ -25,10 +24,9 @@ const (
 // entry is what happened to one request under one table. Amount, if not 0, is for the table's limitFinder
 // to measure: a cost or a duration.
 type entry struct {
-	time, amount int64
-	table        int32
-	keyEnd       int32 // in its buffer
-	marks        mark
+	amount int64
+	table  int32
+	marks  mark
 }
 
 // journal keeps the entries, split by key, until all are there to be added up.
@@ -48,21 +46,25 @@ type journal struct {
 	keyless *clientTotals
 }
 
-// buffer is entries as the deciding goroutine leaves them, which does no more than copy.
+// buffer is groups of entries as the parts will have them, but for all keys.
 type buffer struct {
-	entries []entry
-	keys    []byte // of the entries, end to end
+	records spool.Records
+	groups  []group
 }
 
-// A buffer ends at either of these.
-const (
-	bufferEntries = 1 << 14
-	bufferBytes   = 1 << 20
-)
+// group is where one begins in its buffer, and where its key lies.
+type group struct{ start, keyStart, keyEnd int32 }
+
+// A buffer ends once it has this many bytes.
+const bufferBytes = 256 << 10
+
+func newBuffer() buffer {
+	return buffer{make(spool.Records, 0, bufferBytes*9/8), make([]group, 0, bufferBytes/16)}
+}
 
 func newJournal(file *spool.File, top int) *journal {
 	j := &journal{file: file, top: top, keyed: newPartition(file, 128)}
-	j.entries, j.spare.entries = make([]entry, 0, bufferEntries), make([]entry, 0, bufferEntries)
+	j.buffer, j.spare = newBuffer(), newBuffer()
 	j.keyless = newClientTotals(j)
 	j.keyless.selectKey(nil)
 	return j
@@ -76,38 +78,35 @@ func (j *journal) newTable(f limitFinder) *table {
 	return t
 }
 
-// write adds an entry, whose key is what has been appended to j.keys since the last.
-func (j *journal) write(to *table, time int64, marks mark, amount int64) {
-	j.entries = j.entries[:len(j.entries)+1]
-	e := &j.entries[len(j.entries)-1] // which is quicker than copying one in
-	e.time, e.amount, e.table, e.keyEnd, e.marks = time, amount, to.id, int32(len(j.keys)), marks
-	if len(j.entries) == bufferEntries || len(j.keys) > bufferBytes {
+// selectKey sets the key and the time of the entries that follow.
+func (j *journal) selectKey(key string, time int64) {
+	if len(j.records) > bufferBytes {
 		j.flush()
 	}
+	start := len(j.records)
+	writeKey(&j.records, key, time)
+	j.groups = append(j.groups, group{int32(start), int32(len(j.records) - len(key)), int32(len(j.records))})
 }
 
 func (j *journal) flush() {
 	j.filing.Wait()
-	full, keyed, keyless := j.buffer, j.keyed, j.keyless
-	j.buffer, j.spare = buffer{j.spare.entries[:0], j.spare.keys[:0]}, full
-	j.filing.Go(func() { full.distribute(keyed, keyless) })
+	// The other core has read these. Taking their cache lines back all at once is quicker than one by one.
+	clear(j.spare.records)
+	clear(j.spare.groups)
+	full, keyed := j.buffer, j.keyed
+	j.buffer, j.spare = buffer{j.spare.records[:0], j.spare.groups[:0]}, full
+	j.filing.Go(func() { full.distribute(keyed) })
 }
 
-func (b buffer) distribute(keyed *partition, keyless *clientTotals) {
-	var selected []byte
-	var p *part
-	var from int32
-	for i := range b.entries {
-		e := &b.entries[i]
-		key := b.keys[from:e.keyEnd]
-		if from = e.keyEnd; len(key) == 0 {
-			keyless.add(e)
-			continue
+func (b buffer) distribute(keyed *partition) {
+	for i, g := range b.groups {
+		end := len(b.records)
+		if i+1 < len(b.groups) {
+			end = int(b.groups[i+1].start)
 		}
-		if !bytes.Equal(key, selected) { // a request's entries mostly share their key
-			selected, p = key, keyed.selectKey(key)
-		}
-		p.add(e)
+		part := keyed.partFor(b.records[g.keyStart:g.keyEnd])
+		part.Records = append(part.Records, b.records[g.start:end]...)
+		part.End()
 	}
 }
 
@@ -115,7 +114,7 @@ func (b buffer) distribute(keyed *partition, keyless *clientTotals) {
 func (j *journal) addUp(ctx context.Context, progress *report.Progress) error {
 	j.flush()
 	j.filing.Wait()
-	parts := make(chan *part)
+	parts := make(chan *spool.List)
 	var workers sync.WaitGroup
 	workers.Go(func() { j.keyless.finish(ctx) })
 	for range min(runtime.GOMAXPROCS(0), 4) {
@@ -128,7 +127,7 @@ func (j *journal) addUp(ctx context.Context, progress *report.Progress) error {
 	}
 	for i := range j.keyed.parts {
 		progress.Show("Adding up", int64(i), int64(len(j.keyed.parts)))
-		parts <- &j.keyed.parts[i]
+		parts <- j.keyed.parts[i]
 	}
 	close(parts)
 	workers.Wait()

@@ -42,7 +42,7 @@ func TestBucketFinderFindsTheLeastCount(t *testing.T) {
 		}
 		k := client{table: &table{finder: g}}
 		for _, d := range demands {
-			k.add(&entry{time: d.time, amount: d.cost}, new(spool.File))
+			k.add(entry{amount: d.cost}, d.time, new(spool.File))
 		}
 		k.findNeed(t.Context(), new(spool.Cursor))
 		need := k.need

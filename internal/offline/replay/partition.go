@@ -9,67 +9,47 @@ import (
 // partition spreads entries over parts by their keys, so that each part can be added up by itself.
 type partition struct {
 	seed  maphash.Seed
-	parts []part
+	parts []*spool.List
 }
 
 // newPartition takes a number of parts that is a power of two.
 func newPartition(file *spool.File, parts int) *partition {
-	s := &partition{seed: maphash.MakeSeed(), parts: make([]part, parts)}
+	s := &partition{seed: maphash.MakeSeed(), parts: make([]*spool.List, parts)}
 	for i := range s.parts {
-		s.parts[i].list = file.NewList()
+		s.parts[i] = file.NewList()
 	}
 	return s
 }
 
-// selectKey returns the part to which the key's entries may now be added.
-func (s *partition) selectKey(key []byte) *part {
-	p := &s.parts[maphash.Bytes(s.seed, key)&uint64(len(s.parts)-1)]
-	p.selectKey(key)
-	return p
+// partFor returns the part to which a key's entries belong.
+func (s *partition) partFor(key []byte) *spool.List {
+	return s.parts[maphash.Bytes(s.seed, key)&uint64(len(s.parts)-1)]
 }
 
-// part is a list of entries, each under the key and the time that were last written before it.
-type part struct {
-	list *spool.List
-	time int64
+// A part is a series of groups. Each has keyFollows, a time, a key, and then that key's entries for one request.
+const keyFollows = 0
+
+func writeKey(to *spool.Records, key string, time int64) {
+	to.Int(keyFollows)
+	to.Word(time)
+	to.String(key)
 }
 
-// These stand where an entry has its table and marks.
-const (
-	keyFollows  = -1
-	timeFollows = -2
-)
-
-func (p *part) selectKey(key []byte) {
-	p.list.Int(keyFollows)
-	p.list.Bytes(key)
+func writeEntry(to *spool.Records, e entry) {
+	to.Int(keyFollows + 1 + int64(e.table)<<markBits + int64(e.marks))
+	to.Int(e.amount)
 }
 
-func (p *part) add(e *entry) {
-	if e.time != p.time {
-		p.list.Int(timeFollows)
-		p.list.Int(e.time - p.time)
-		p.time = e.time
-	}
-	p.list.Int(int64(e.table)<<markBits | int64(e.marks))
-	p.list.Int(e.amount)
-	p.list.End()
-}
-
-// moveTo gives c all that the part has.
-func (p *part) moveTo(c *clientTotals) {
-	var e entry
+// read adds all the entries of a part.
+func (c *clientTotals) read(part *spool.List) {
 	r := &c.cursor
-	for r.Open(p.list); r.More(); {
-		switch head := r.Int(); head {
-		case keyFollows:
+	for r.Open(part); r.More(); {
+		if head := r.Int(); head == keyFollows {
+			c.time = r.Word()
 			c.selectKey(r.Bytes())
-		case timeFollows:
-			e.time += r.Int()
-		default:
-			e.table, e.marks, e.amount = int32(head>>markBits), mark(head&(1<<markBits-1)), r.Int()
-			c.add(&e)
+		} else {
+			head -= keyFollows + 1
+			c.add(entry{r.Int(), int32(head >> markBits), mark(head & (1<<markBits - 1))})
 		}
 	}
-	p.list = nil
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"strings"
+	"unsafe"
 
 	"github.com/tidegate/tidegate/policy"
 )
@@ -9,23 +10,23 @@ import (
 // record writes down what happened to the request last translated.
 func (t *trial) record(r *request, d *policy.Decision, marks mark) {
 	t.arrivals.count(r.time, marks)
-	t.write(t.addresses, r, nil, marks, 0)
+	t.writeAddress(r, marks)
 	for i := range d.Limits {
 		s := &d.Limits[i]
-		rule, m := t.byRule[s.Rule], marks&^refused
+		rule, m := t.ruleOf(s), marks&^refused
 		if s.Refused() && marks&(allowed|refused) != 0 {
 			m = marks&arrived | refused
 		}
-		if rule.MaxWait == 0 || s.Shadow {
+		if m&delayed != 0 && (rule.MaxWait == 0 || s.Shadow) {
 			m &^= delayed
 		}
 		var cost int64
 		if _, own := rule.limitFor(s); own && marks&arrived != 0 { // a plan's clients say nothing about the rule's own limit
 			cost = s.Cost
 		}
-		t.write(rule.keys, r, s, m, cost)
+		t.write(r, rule, s, entry{cost, rule.keys.id, m})
 		if rule.slots != nil && marks&arrived != 0 {
-			t.write(rule.slots, r, s, arrived, slotAmount(rule.spec, r.duration))
+			t.write(r, rule, s, entry{slotAmount(rule.spec, r.duration), rule.slots.id, arrived})
 		}
 	}
 }
@@ -35,24 +36,47 @@ func (t *trial) noteRefusedElsewhere(r *request) {
 	d := t.decision()
 	defer t.recycle(d)
 	err := t.policy.Match(t.translate(r), d)
-	t.write(t.addresses, r, nil, refusedElsewhere, 0)
+	t.writeAddress(r, refusedElsewhere)
 	for i := 0; err == nil && i < len(d.Limits); i++ {
 		s := &d.Limits[i]
-		t.write(t.byRule[s.Rule].keys, r, s, refusedElsewhere, 0)
+		rule := t.ruleOf(s)
+		t.write(r, rule, s, entry{0, rule.keys.id, refusedElsewhere})
 	}
 }
 
-// write adds an entry under a status's key or, if s is nil, under the request's address.
-func (t *trial) write(to *table, r *request, s *policy.Status, marks mark, amount int64) {
-	j := t.journal
-	from := len(j.keys)
-	if s == nil {
-		j.keys = append(j.keys, t.address...)
-	} else {
-		j.keys = s.AppendKey(j.keys)
-	}
+// writeAddress adds a request's first entry.
+func (t *trial) writeAddress(r *request, marks mark) {
+	t.selectAddress(r)
+	writeEntry(&t.journal.records, entry{0, t.addresses.id, marks})
+}
+
+func (t *trial) selectAddress(r *request) {
+	key := t.address
 	if r.named {
-		j.keys = append(j.keys[:from], strings.Replace(string(j.keys[from:]), t.address, r.client, 1)...)
+		key = r.client
 	}
-	j.write(to, r.time, marks, amount)
+	t.journal.selectKey(key, r.time)
+	t.atAddress = true
+}
+
+// write adds an entry under a status's key.
+func (t *trial) write(r *request, rule *ruleTrial, s *policy.Status, e entry) {
+	j := t.journal
+	switch {
+	case rule.keyless:
+		j.keyless.time = r.time
+		j.keyless.add(e)
+		return
+	case !rule.byAddress:
+		t.key = s.AppendKey(t.key[:0])
+		key := unsafe.String(unsafe.SliceData(t.key), len(t.key))
+		if r.named {
+			key = strings.Replace(key, t.address, r.client, 1)
+		}
+		j.selectKey(key, r.time)
+		t.atAddress = false
+	case !t.atAddress:
+		t.selectAddress(r)
+	}
+	writeEntry(&j.records, e)
 }

@@ -32,7 +32,7 @@ type request struct {
 
 // writeRequest adds all of a request but its time, for [request.read].
 func writeRequest(to *spool.Records, e *accesslog.Entry, wanted *attributes) {
-	to.Int(int64(e.Duration))
+	to.Int(int64(e.Duration - accesslog.NoDuration))
 	writeClient(to, e, wanted.ipv6Prefix)
 	if wanted.method {
 		to.String(e.Method)
@@ -52,7 +52,7 @@ func writeRequest(to *spool.Records, e *accesslog.Entry, wanted *attributes) {
 }
 
 func (r *request) read(from *spool.Cursor, at int64, wanted *attributes) {
-	r.time, r.duration = at, time.Duration(from.Int())
+	r.time, r.duration = at, time.Duration(from.Int())+accesslog.NoDuration
 	r.readClient(from)
 	if wanted.method {
 		r.method = from.String()

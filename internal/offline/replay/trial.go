@@ -26,7 +26,6 @@ type trial struct {
 	journal   *journal
 	addresses *table
 	rules     []*ruleTrial
-	byRule    map[*policy.Rule]*ruleTrial
 	arrivals  arrivals
 	denied    int64
 	longest   time.Duration // delay
@@ -39,6 +38,8 @@ type trial struct {
 	spare      []*policy.Decision
 	wanted     *attributes
 	address    string // of the request last translated, as a key spells it
+	atAddress  bool   // the journal's selected key is that address
+	key        []byte // room for any other
 }
 
 // ruleTrial is one rule's part in a trial.
@@ -48,10 +49,12 @@ type ruleTrial struct {
 	keys *table
 	// slots has its keys again with their durations, if it limits concurrency.
 	slots *table
+	// Most rules have no key, or only the address, and then the key need not be copied.
+	keyless, byAddress bool
 }
 
 func newTrial(source policy.Source, j *journal, wanted *attributes) (t *trial, err error) {
-	t = &trial{name: source.Name, spec: source.File, journal: j, wanted: wanted, addresses: j.newTable(nil), byRule: map[*policy.Rule]*ruleTrial{}}
+	t = &trial{name: source.Name, spec: source.File, journal: j, wanted: wanted, addresses: j.newTable(nil)}
 	t.world, t.translator = fleet.NewWorld(time.Unix(0, 0)), newTranslator(wanted, t.spec)
 	source.File = requiringNothing(source.File)
 	if t.policy, err = policy.New(withoutRooms(source), policy.WithClock(t.world.Now)); err != nil {
@@ -59,13 +62,14 @@ func newTrial(source policy.Source, j *journal, wanted *attributes) (t *trial, e
 	}
 	for i, rule := range t.policy.Rules() {
 		r := &ruleTrial{Rule: rule, spec: t.spec.Rules[i]}
+		r.keyless, r.byAddress = len(r.spec.Key) == 0, slices.Equal(r.spec.Key, []attr.Name{{Kind: attr.IP}})
 		t.queues = t.queues || rule.MaxWait > 0
 		r.keys = j.newTable(rateFinder(t.spec, r.spec))
 		if r.Concurrency > 0 || r.FleetConcurrency > 0 {
 			r.slots = j.newTable(slotFinder{})
 			r.keys.slots = r.slots
 		}
-		t.rules, t.byRule[rule] = append(t.rules, r), r
+		t.rules = append(t.rules, r)
 	}
 	return t, nil
 }
@@ -80,6 +84,8 @@ func withoutRooms(source policy.Source) policy.Source {
 	}
 	return source
 }
+
+func (t *trial) ruleOf(s *policy.Status) *ruleTrial { return t.rules[s.Rule.Position()] }
 
 // limitFor returns the rate limit that applies to a status, if any, and whether it is the rule's own.
 func (r *ruleTrial) limitFor(s *policy.Status) (limit *algo.Limit, own bool) {
@@ -186,7 +192,7 @@ func (t *trial) withEveryRule(req *policy.Request, short *policy.Decision) *poli
 		s := &d.Limits[i]
 		if j := slices.IndexFunc(short.Limits, func(was policy.Status) bool { return was.Rule == s.Rule }); j >= 0 {
 			s.Reason = short.Limits[j].Reason
-		} else if limit, _ := t.byRule[s.Rule].limitFor(s); limit != nil && s.Cost > limit.Capacity {
+		} else if limit, _ := t.ruleOf(s).limitFor(s); limit != nil && s.Cost > limit.Capacity {
 			s.Reason = policy.OverLimit
 		}
 	}

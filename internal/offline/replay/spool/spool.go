@@ -67,14 +67,17 @@ type extent struct {
 // Records is a series of numbers and texts, which must be read back as the same series.
 type Records []byte
 
-// Int adds a number. Those near zero take the least room.
+// Int adds a number. Small ones take the least room, and negative ones the most.
 func (r *Records) Int(n int64) {
-	if uint64(n) < 64 {
-		*r = append(*r, byte(n<<1))
-	} else {
-		*r = binary.AppendVarint(*r, n)
+	u := uint64(n)
+	for ; u >= 0x80; u >>= 7 {
+		*r = append(*r, byte(u)|0x80)
 	}
+	*r = append(*r, byte(u))
 }
+
+// Word adds a number in eight bytes, which is quicker for a large one.
+func (r *Records) Word(n int64) { *r = binary.LittleEndian.AppendUint64(*r, uint64(n)) }
 
 // Bytes adds a text.
 func (r *Records) Bytes(text []byte) {
@@ -164,16 +167,21 @@ func (c *Cursor) load() bool {
 }
 
 // Int reads a number.
-func (c *Cursor) Int() int64 {
-	var zigzag uint64
+func (c *Cursor) Int() (n int64) {
 	for at, shift := c.at, uint(0); ; shift += 7 {
 		b := c.chunk[at]
 		at++
-		if zigzag |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+		if n |= int64(b&0x7f) << (shift & 63); b < 0x80 {
 			c.at = at
-			return int64(zigzag>>1) ^ -int64(zigzag&1)
+			return n
 		}
 	}
+}
+
+// Word reads a number of eight bytes.
+func (c *Cursor) Word() int64 {
+	c.at += 8
+	return int64(binary.LittleEndian.Uint64(c.chunk[c.at-8:]))
 }
 
 // Bytes reads a text, which lasts until More is called.

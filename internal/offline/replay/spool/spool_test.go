@@ -19,12 +19,13 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 	var f File
 	lists := []*List{f.NewList(), f.NewShortList()}
 	record := func(list, i int) (int64, string) {
-		return []int64{0, -1, 64, math.MaxInt64, math.MinInt64}[i%5], strings.Repeat("ab"[list:list+1], i*i%(3*chunkSize))
+		return []int64{0, -1, 128, math.MaxInt64, math.MinInt64}[i%5], strings.Repeat("ab"[list:list+1], i*i%(3*chunkSize))
 	}
 	for i := range 500 {
 		for l, list := range lists {
 			n, text := record(l, i)
 			list.Int(n)
+			list.Word(n)
 			list.Bytes([]byte(text))
 			list.String(text)
 			list.End()
@@ -35,7 +36,7 @@ func TestListsComeBackAsWrittenAndLeaveNoFile(t *testing.T) {
 	for l, list := range lists {
 		i := 0
 		for c.Open(list); c.More(); i++ {
-			if n, text := record(l, i); c.Int() != n || string(c.Bytes()) != text || c.String() != text {
+			if n, text := record(l, i); c.Int() != n || c.Word() != n || string(c.Bytes()) != text || c.String() != text {
 				t.Fatalf("list %d, record %d differs", l, i)
 			}
 		}
