@@ -113,7 +113,7 @@ func read(ctx context.Context, o Options, reader *accesslog.Reader, s *sorter) e
 		}
 	}
 	if s.requests == 0 {
-		return fmt.Errorf("nothing to replay: there is no line in %s", strings.Join(reader.Empty, ", "))
+		return fmt.Errorf("nothing to replay: there is no request in %s", strings.Join(reader.Empty, ", "))
 	}
 	return nil
 }

@@ -399,7 +399,7 @@ func TestFailures(t *testing.T) {
 	t.Setenv("TMPDIR", missing)
 	t.Setenv("TMP", missing)
 	for want, o := range map[string]Options{
-		"no line in a.log":               optionsFor(fivePerMinute, nil),
+		"no request in a.log":            optionsFor(fivePerMinute, nil),
 		"error.log has no readable line": oneBad,
 		"TMPDIR":                         good,
 	} {
