@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidegate/tidegate/internal/listen/deadline"
 )
 
 // conn is a client's connection. A write that the client does not take in time fails.
@@ -16,17 +18,18 @@ type conn struct {
 	waitingSince atomic.Int64
 	streams      int // HTTP/2 requests in hand, under set.mu
 
-	// net/http moves its deadlines seven times a request, and each move resets a timer.
-	// We pass on only those that a read or a write will meet.
-	opened        time.Time
-	rearmWrite    atomic.Int64 // nanoseconds after opened
-	mu            sync.Mutex
-	reading       bool
-	wanted, armed time.Time // the read deadline
+	// net/http moves its deadlines seven times a request, and each move would reset a timer.
+	readDeadline *deadline.Lazy
+	rearmWrite   atomic.Int64 // when the write deadline is next moved
 
 	corkMu sync.Mutex
 	corked bool
 }
+
+var epoch = time.Now()
+
+// now reads only the monotonic clock, which is half the cost of [time.Now]. It is never 0.
+func now() int64 { return int64(time.Since(epoch)) | 1 }
 
 // connKey leads from a request's context to its conn.
 type connKey struct{}
@@ -39,7 +42,7 @@ func ownConn(c net.Conn) *conn {
 	return c.(*conn)
 }
 
-func (c *conn) startWaiting() { c.waitingSince.Store(time.Now().UnixNano()) }
+func (c *conn) startWaiting() { c.waitingSince.Store(now()) }
 func (c *conn) stopWaiting()  { c.waitingSince.Store(0) }
 
 // SetWriteDeadline does nothing, because every write has its own.
@@ -48,44 +51,21 @@ func (c *conn) SetWriteDeadline(time.Time) error { return nil }
 func (c *conn) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
 
 func (c *conn) SetReadDeadline(t time.Time) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.wanted = t
-	c.armRead()
+	c.readDeadline.Set(t)
 	return nil
-}
-
-func (c *conn) setReading(reading bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.reading = reading
-	c.armRead()
-}
-
-func (c *conn) armRead() {
-	if c.reading && !c.armed.Equal(c.wanted) {
-		c.armed = c.wanted
-		_ = c.Conn.SetReadDeadline(c.armed) // It fails only if the read will.
-	}
-}
-
-func (c *conn) Read(p []byte) (int, error) {
-	c.setReading(true)
-	defer c.setReading(false)
-	return c.Conn.Read(p)
 }
 
 func (c *conn) Write(p []byte) (int, error) {
 	if c.set.idleAfterWrite {
 		defer c.startWaiting()
 	}
-	now := time.Now()
-	if age := now.Sub(c.opened); int64(age) >= c.rearmWrite.Load() {
-		c.rearmWrite.Store(int64(age + time.Second))
-		_ = c.Conn.SetWriteDeadline(now.Add(stallTimeout)) // It fails only if the write will.
+	began := now()
+	if due := c.rearmWrite.Load(); due == 0 || began >= due {
+		c.rearmWrite.Store(began + int64(time.Second))
+		_ = c.Conn.SetWriteDeadline(time.Now().Add(stallTimeout)) // It fails only if the write will.
 	}
-	if c.waitingSince.CompareAndSwap(0, now.UnixNano()) {
-		defer c.waitingSince.CompareAndSwap(now.UnixNano(), 0)
+	if c.waitingSince.CompareAndSwap(0, began) {
+		defer c.waitingSince.CompareAndSwap(began, 0)
 	}
 	if len(p) == httpBufferBytes {
 		c.corkBriefly()
@@ -103,5 +83,6 @@ func (c *conn) CloseWrite() error {
 
 func (c *conn) Close() error {
 	c.set.remove(c)
+	c.readDeadline.Stop()
 	return c.Conn.Close()
 }

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"sync"
 	"syscall"
-	"time"
 
+	"github.com/tidegate/tidegate/internal/listen/deadline"
 	"github.com/tidegate/tidegate/internal/warn"
 )
 
@@ -51,7 +51,7 @@ func (cs *connections) admit(socket net.Conn) *conn {
 			return nil
 		}
 	}
-	c := &conn{Conn: socket, set: cs, opened: time.Now()}
+	c := &conn{Conn: socket, set: cs, readDeadline: deadline.New(socket.SetReadDeadline)}
 	c.startWaiting()
 	cs.open[c] = struct{}{}
 	return c

@@ -9,19 +9,25 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/tidegate/tidegate/internal/listen/deadline"
 )
 
 // conn is a connection to the upstream.
 type conn struct {
 	net.Conn
-	raw    syscall.RawConn
-	head   io.LimitedReader // bounds a response's head
-	reader *bufio.Reader
-	writer *bufio.Writer
-	idle   time.Time // since when
+	deadline *deadline.Lazy
+	raw      syscall.RawConn
+	head     io.LimitedReader // bounds a response's head
+	reader   *bufio.Reader
+	writer   *bufio.Writer
+	idle     time.Time // since when
 }
 
-func (c *conn) close() { _ = c.Close() }
+func (c *conn) close() {
+	c.deadline.Stop()
+	_ = c.Close()
+}
 
 // connPool keeps the idle connections to one address.
 type connPool struct {
@@ -47,7 +53,7 @@ func (p *connPool) get(ctx context.Context) (c *conn, reused bool, err error) {
 	}
 	// Hiding ReadFrom has a small body share its head's packet.
 	c = &conn{Conn: socket, head: io.LimitedReader{R: socket}, writer: bufio.NewWriter(struct{ io.Writer }{socket})}
-	c.reader = bufio.NewReader(&c.head)
+	c.reader, c.deadline = bufio.NewReader(&c.head), deadline.New(socket.SetDeadline)
 	c.raw, err = socket.(syscall.Conn).SyscallConn()
 	return c, false, err
 }

@@ -77,8 +77,8 @@ func isRepeatable(r *http.Request) bool {
 func (t *directTransport) exchange(c *conn, r *http.Request) (*http.Response, error) {
 	c.head.N = maxResponseHead
 	if t.timeout > 0 {
-		_ = c.SetDeadline(time.Now().Add(t.timeout)) // it fails only on a closed connection, as the write will
-		defer c.SetDeadline(time.Time{})             //nolint:errcheck // likewise
+		c.deadline.Set(time.Now().Add(t.timeout))
+		defer c.deadline.Set(time.Time{})
 	}
 	if err := cmp.Or(r.Write(c.writer), c.writer.Flush()); err != nil {
 		return nil, err
