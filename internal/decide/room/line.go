@@ -105,6 +105,9 @@ func (l *Line) Update(r Reading, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	elapsed, before := max(now.Sub(l.readAt), 0), l.last.Counts
+	if l.readAt.IsZero() {
+		elapsed = 0
+	}
 	recent := min(elapsed, 2*ReadEvery)
 	if r.Called > before.Called {
 		elapsed = min(elapsed, grace) // others have been calling meanwhile, at speeds that this node did not see
@@ -112,6 +115,7 @@ func (l *Line) Update(r Reading, now time.Time) {
 	switch {
 	case before.Called >= before.Issued:
 		l.unused = 0
+	case r.Rate == 0: // there are no turns to leave unused
 	case r.Backlog == 0:
 		l.unused = min(l.unused+elapsed, 20*time.Minute)
 	default:

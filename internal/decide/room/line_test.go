@@ -49,6 +49,31 @@ func TestNodeThatWasIdleCallsNobodyEarly(t *testing.T) {
 	}
 }
 
+func TestNodeThatHearsAPollBeforeItsFirstReadingCallsNobodyEarly(t *testing.T) {
+	f := newFleet(1)
+	f.shared.Called = 100
+	f.nodes[0].Learn(Counts{Issued: 90_000, Called: 100})
+	if f.read(0); f.nodes[0].Counts().Called > 105 {
+		t.Errorf("%+v", f.nodes[0].Counts())
+	}
+}
+
+func TestLineThatStoodStillMovesOnAtItsUsualSpeed(t *testing.T) {
+	f := newFleet(1)
+	for range 10 * time.Minute / ReadEvery {
+		f.now = f.now.Add(ReadEvery)
+		f.nodes[0].Update(Reading{}, f.now) // as while the store fails
+		f.nodes[0].Learn(f.shared)
+	}
+	for range time.Second / ReadEvery {
+		f.now = f.now.Add(ReadEvery)
+		f.read(0)
+	}
+	if called := f.nodes[0].Counts().Called; called != 10 {
+		t.Errorf("called %d numbers in the time for 10", called)
+	}
+}
+
 // Those far back were told to stay away for longer than the new rate would take to reach them.
 func TestRaisingTheRateCallsNobodyWhoIsAway(t *testing.T) {
 	for _, from := range []float64{0, 5} {
