@@ -211,6 +211,12 @@ func TestProxyPassesStreams(t *testing.T) {
 			t.Errorf("header %v", res.Header)
 		}
 	})
+	t.Run("early hints, and a waiting room's cookie", func(t *testing.T) {
+		res := e2e.Get(t, proxyTo(t, mux, "rules: [{name: sale, limit: 1/s, waiting_room: true}]").URL("proxy")+"/hints")
+		if len(res.Header.Values("Set-Cookie")) != 1 {
+			t.Errorf("header %v", res.Header)
+		}
+	})
 	t.Run("no other tunnel", func(t *testing.T) {
 		if got := e2e.Get(t, p.URL("proxy"), "Connection: Upgrade", "Upgrade: h2c"); got.Status != 200 || strings.Contains(got.Body, "h2c") {
 			t.Errorf("got %+v", got)

@@ -27,7 +27,7 @@ func (x *exchange) WriteHeader(status int) {
 	if status < http.StatusOK {
 		x.limits = http.Header{}
 		for name, values := range h {
-			if strings.Contains(name, "Ratelimit") {
+			if strings.Contains(name, "Ratelimit") || name == "Set-Cookie" { // a waiting room's
 				x.limits[name] = values
 				delete(h, name)
 			}
