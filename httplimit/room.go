@@ -12,7 +12,10 @@ import (
 func attendToVisitor(w http.ResponseWriter, r *http.Request, d *policy.Decision) bool {
 	for _, cookie := range d.Cookies(r.Context()) {
 		// The header need not come from a trusted proxy: a client that forges it only loses its own cookie.
-		cookie.Secure = r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
+		if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+			// A buyer may come back from paying with a POST from another site, which carries no Lax cookie.
+			cookie.Secure, cookie.SameSite = true, http.SameSiteNoneMode
+		}
 		http.SetCookie(w, cookie)
 	}
 	if d.Place == nil {

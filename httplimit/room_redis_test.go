@@ -1,6 +1,7 @@
 package httplimit_test
 
 import (
+	"maps"
 	"net/http"
 	"testing"
 	"time"
@@ -82,4 +83,18 @@ func TestRoomWhileRedisIsDown(t *testing.T) {
 			wantAnswer(t, crowdtest.NewVisitor(3).Get(s, tickets), newcomer)
 		})
 	}
+}
+
+// After a few refusals a node answers for Redis, and then it knows nothing of the client that asks.
+func TestMoveIsKnownWhileCopiesAreRefused(t *testing.T) {
+	s, _ := saleOn(t, redistest.Start(t).URL(), roomRules("1/day", "true"))
+	v := crowdtest.NewVisitor(0)
+	s.admits(v)
+	copyAt := func(n int) *crowdtest.Visitor {
+		return &crowdtest.Visitor{Addr: crowdtest.NewVisitor(n).Addr, Cookies: maps.Clone(v.Cookies)}
+	}
+	for n := range 10 {
+		copyAt(1+n).Get(s, tickets)
+	}
+	s.admits(copyAt(1))
 }

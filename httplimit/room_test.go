@@ -226,6 +226,76 @@ func TestCopiedCookieAdmitsNoCrowd(t *testing.T) {
 	})
 }
 
+// atOnce sends n requests that all leave before any is answered, and counts the answers by status.
+func (s sale) atOnce(v *crowdtest.Visitor, n int, headers ...string) map[int]int {
+	statuses, before := map[int]int{}, maps.Clone(v.Cookies)
+	for range n {
+		one := crowdtest.Visitor{Addr: v.Addr, Cookies: maps.Clone(before)}
+		w := one.Send(s, request(tickets, headers...))
+		if statuses[w.Code]++; w.Header().Get("Set-Cookie") != "" {
+			v.Cookies = one.Cookies
+		}
+	}
+	return statuses
+}
+
+func TestRequestsAtOnceFromANewAddressAreOneMove(t *testing.T) {
+	inSale(t, roomRules("1/day", "true"), func(t *testing.T, s sale) {
+		v := crowdtest.NewVisitor(1)
+		s.admits(v)
+		v.Addr = v.Addr.Next()
+		if got := s.atOnce(v, 6); got[http.StatusOK] != 6 {
+			t.Errorf("statuses %v", got)
+		}
+		s.admits(v)
+	})
+}
+
+func TestPartsOfAPageAreOneVisitor(t *testing.T) {
+	part := func(kind string) []string { return []string{"Sec-Fetch-Mode: cors", "Sec-Fetch-Dest: " + kind} }
+	inSale(t, roomRules("2/h", "{requests: 40/h}"), func(t *testing.T, s sale) {
+		first, third := crowdtest.NewVisitor(1), crowdtest.NewVisitor(3)
+		if got := s.atOnce(first, 30, part("image")...); got[http.StatusOK] != 30 {
+			t.Errorf("below the rate, statuses %v", got)
+		}
+		s.admits(crowdtest.NewVisitor(2))
+
+		s.atOnce(crowdtest.NewVisitor(4), 30, part("manifest")...)
+		if got := s.atOnce(third, 30, part("empty")...); got[http.StatusServiceUnavailable] != 30 {
+			t.Errorf("above the rate, statuses %v", got)
+		}
+		if place, next := s.holds(third), s.holds(crowdtest.NewVisitor(5)); place != 1 || next != 2 {
+			t.Errorf("the page has place %d, and the next visitor %d", place, next)
+		}
+
+		// Parts that come late still go in, but no more than a session could send, and not for long.
+		if got := s.atOnce(crowdtest.NewVisitor(1), 50, part("empty")...); got[http.StatusOK] == 0 || got[http.StatusTooManyRequests] < 10 {
+			t.Errorf("once there is a line, statuses %v", got)
+		}
+		time.Sleep(10 * time.Second)
+		wantAnswer(t, crowdtest.NewVisitor(1).Send(s, request(tickets, part("image")...)), http.StatusServiceUnavailable)
+		s.admits(first)
+	})
+}
+
+func TestPlaceThatWasCalledOutlastsAPause(t *testing.T) {
+	inSale(t, roomRules("1/s", "true"), func(t *testing.T, s sale) {
+		first, second := crowdtest.NewVisitor(1), crowdtest.NewVisitor(2)
+		s.admits(crowdtest.NewVisitor(3))
+		s.holds(first)
+		time.Sleep(900 * time.Millisecond)
+		s.holds(second) // whose request calls the first
+		s.reload(roomRules("0/s", "true"))
+		for range 4 {
+			time.Sleep(30 * time.Minute)
+			if a, b := s.holds(first), s.holds(second); a > b {
+				t.Fatalf("the first has place %d, and the second %d", a, b)
+			}
+			s.holds(crowdtest.NewVisitor(4))
+		}
+	})
+}
+
 func TestPlaceClaimsOneTurn(t *testing.T) {
 	inSale(t, roomRules("1/min", "{session: 1min}"), func(_ *testing.T, s sale) {
 		v := crowdtest.NewVisitor(1)
@@ -263,7 +333,7 @@ func TestCookieIsGoodOnlyAsItWasMade(t *testing.T) {
 	inSale(t, rules, func(t *testing.T, s sale) {
 		v := crowdtest.NewVisitor(1)
 		secure := v.Send(s, request(tickets, "X-Forwarded-Proto: https")).Header().Get("Set-Cookie")
-		if !strings.HasSuffix(secure, "; Path=/; Max-Age=661; HttpOnly; Secure; SameSite=Lax") {
+		if !strings.HasSuffix(secure, "; Path=/; Max-Age=661; HttpOnly; Secure; SameSite=None") {
 			t.Errorf("the cookie is %q", secure)
 		}
 		wantAnswer(t, v.Get(s, "/other"), http.StatusOK)
@@ -333,10 +403,10 @@ func TestRoomsOwnPage(t *testing.T) {
 	}
 	s := openSale(t, p)
 	s.admits(crowdtest.NewVisitor(1))
-	form := httptest.NewRequest(http.MethodPost, tickets, nil)
+	form := httptest.NewRequest(http.MethodPost, tickets+"?row=2", nil)
 	form.Header.Set("Accept", "text/html")
 	w := send(s, form)
-	wantAnswer(t, w, http.StatusServiceUnavailable, "Refresh: 30", "Retry-After: 30", "Cache-Control: no-store")
+	wantAnswer(t, w, http.StatusServiceUnavailable, "Refresh: 30; url=?row=2", "Retry-After: 30", "Cache-Control: no-store")
 	if want := "1, About 2 hours, {{theirs}}: What you sent has not been received"; !strings.HasPrefix(w.Body.String(), want) {
 		t.Errorf("the page is %q", w.Body)
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -17,10 +18,12 @@ const (
 	placeLife = time.Hour
 	// claimPatience is the furthest ahead that a visitor who has been called books a turn.
 	claimPatience = time.Hour
-	// claimLife is how long a claim is remembered, which is well past the life of its place.
+	// claimLife is how long a claim is remembered, which is well past the life of its place unless the line stands still.
 	claimLife = 3 * time.Hour
 	// A session can move to this many new clients in each movesPer.
 	moves, movesPer = 3, 10 * time.Minute
+	// pageLoad is how long the parts of a page may go on coming before the browser has its cookie.
+	pageLoad = 5 * time.Second
 )
 
 // waitingRoom is a rule's waiting room, whose workings package room describes. All that the fleet
@@ -31,7 +34,8 @@ type waitingRoom struct {
 
 	counts   *engine.Meter // has a key for each of [room.Counts], and a limit that is never reached
 	places   *engine.Meter // by address
-	claims   *engine.Meter // each place passes once
+	claims   *engine.Meter // each place passes once, and so does each client of a session
+	pages    *engine.Meter // each client passes once in a pageLoad
 	moves    *engine.Meter // by session
 	requests *engine.Meter // by session
 }
@@ -67,6 +71,7 @@ func (p *Policy) equipRoom(r, old *Rule) (err error) {
 		counts:     meter("line", algo.Config{Count: algo.MaxCount, Per: algo.MaxPer, Algorithm: algo.FixedWindow}, engine.FailDeny, was.counts),
 		places:     meter("places", algo.Config{Count: spec.PerAddress, Per: placeLife}, engine.FailDeny, was.places),
 		claims:     meter("claims", algo.Config{Count: 1, Per: claimLife}, engine.FailLocal, was.claims),
+		pages:      meter("pages", algo.Config{Count: 1, Per: pageLoad}, engine.FailLocal, was.pages),
 		moves:      meter("moves", algo.Config{Count: moves, Per: movesPer}, engine.FailLocal, was.moves),
 		requests:   meter("requests", spec.Requests.Config, engine.FailLocal, was.requests),
 	}
@@ -134,9 +139,9 @@ func (w *waitingRoom) issue(ctx context.Context, address string) (number int64, 
 func (w *waitingRoom) claim(ctx context.Context, limit *engine.Meter, place *room.Pass) (wait time.Duration, booked bool, err error) {
 	b := engine.NewBatch()
 	defer b.Release()
-	turn, once, back := b.Add(limit, "", 1), b.Add(w.claims, place.ID, 1), b.Add(w.places, place.Address, 1)
+	turn, once, back := b.Add(limit, "", 1), mark{w.claims, place.ID}.addTo(b), b.Add(w.places, place.Address, 1)
 	turn.Patience, once.Patience, back.Verb = claimPatience, claimPatience, algo.Refund
-	once.Shard, back.Shard = "", ""
+	back.Shard = ""
 	switch err := b.Do(ctx); {
 	case err != nil:
 		return 0, false, err
@@ -148,11 +153,46 @@ func (w *waitingRoom) claim(ctx context.Context, limit *engine.Meter, place *roo
 	return once.RetryAfter + claimPatience - claimLife, once.Refused() && !once.Unavailable(), nil
 }
 
-// move reports whether a session may be used by one more client.
-func (w *waitingRoom) move(ctx context.Context, session *room.Pass) (bool, error) {
+// move reports whether a session may be used by one more client. All the requests that the client
+// sends before it has the new cookie are one move.
+func (w *waitingRoom) move(ctx context.Context, session *room.Pass, client uint32) (bool, error) {
+	once := mark{w.claims, fmt.Sprint(session.ID, " ", client)}
+	if moved, err := once.set(ctx, w.moves, session.ID); moved || err != nil {
+		return moved, err
+	}
+	return once.isSet(ctx)
+}
+
+// A mark is a key of a meter that lets each key pass once.
+type mark struct {
+	meter *engine.Meter
+	key   string
+}
+
+// set reports whether the mark was not yet set, and a key of limit, if there is one, could be charged with it.
+func (m mark) set(ctx context.Context, limit *engine.Meter, key string) (bool, error) {
 	b := engine.NewBatch()
 	defer b.Release()
-	b.Add(w.moves, session.ID, 1)
+	m.addTo(b)
+	if limit != nil {
+		b.Add(limit, key, 1).Shard = ""
+	}
 	err := b.Do(ctx)
-	return b.Allowed(), err
+	return err == nil && b.Allowed(), err
+}
+
+// isSet asks about the mark alone, since a node that remembers a refusal answers a whole batch without the store.
+func (m mark) isSet(ctx context.Context) (bool, error) {
+	b := engine.NewBatch()
+	defer b.Release()
+	c := m.addTo(b)
+	c.DryRun = true
+	err := b.Do(ctx)
+	return c.Refused() && !c.Unavailable(), err
+}
+
+func (m mark) addTo(b *engine.Batch) *engine.Charge {
+	c := b.Add(m.meter, m.key, 1)
+	c.Shard = ""
+	return c
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ type Place struct {
 	// Rule is the room's rule.
 	Rule *Rule
 	// Number is 1 for the visitor who is next. It is 0 for one who could not be given a place,
-	// because their address holds too many or the store has failed.
+	// as when their address holds too many or the store has failed.
 	Number int64
 	// Wait is how long they will wait if nobody ahead leaves. It is 0 if that is not known.
 	Wait time.Duration
@@ -94,7 +95,11 @@ func (d *Decision) visit(ctx context.Context, s *Status) (err error) {
 		err = d.enter(ctx, s, &v)
 	}
 	if w := s.Rule.room; err == nil && v.pass == nil {
-		if w.read(ctx, d.policy, s.meter, true); !w.IsOpen(d.policy.now()) {
+		w.read(ctx, d.policy, s.meter, true)
+		switch open := w.IsOpen(d.policy.now()); {
+		case d.partOfPage() != "":
+			err = d.receivePart(ctx, s, &v, open)
+		case !open:
 			err = d.join(ctx, s, &v)
 		}
 	}
@@ -125,6 +130,44 @@ func (d *Decision) client() uint32 {
 	return room.Client(address, d.values.Header.Get("User-Agent"))
 }
 
+// partOfPage returns what a browser wants the request for, such as "image", unless that is a page itself.
+func (d *Decision) partOfPage() string {
+	if d.values.Header.Get("Sec-Fetch-Mode") == "navigate" {
+		return ""
+	}
+	return d.values.Header.Get("Sec-Fetch-Dest")
+}
+
+// receivePart takes the parts of a page, which a browser asks for together, as one newcomer. Only the
+// first gets a cookie, so a client that pretends to be a browser gains no more than one session gives.
+func (d *Decision) receivePart(ctx context.Context, s *Status, v *visit, open bool) error {
+	address, _ := d.key(byAddress)
+	client := fmt.Sprint(address, " ", d.client())
+	entered, waits := mark{s.Rule.room.pages, client}, mark{s.Rule.room.pages, client + " waits"}
+	if open {
+		if first, err := entered.set(ctx, s.meter, ""); err != nil {
+			return err
+		} else if first {
+			v.pass = d.newPass(s.Rule)
+			return d.enter(ctx, s, v)
+		}
+	}
+	if follows, err := entered.isSet(ctx); err != nil || follows {
+		v.pass = &room.Pass{ID: client}
+		s.chargeTo(v.pass)
+		return err
+	}
+	if d.partOfPage() == "empty" { // a script's call, which unlike an image can be made again
+		if first, err := waits.set(ctx, nil, ""); err != nil {
+			return err
+		} else if first {
+			return d.join(ctx, s, v)
+		}
+	}
+	d.hold(s, room.Standing{Poll: room.MinPoll})
+	return nil
+}
+
 // join gives a newcomer the next place, if it can.
 func (d *Decision) join(ctx context.Context, s *Status, v *visit) error {
 	w := s.Rule.room
@@ -136,7 +179,6 @@ func (d *Decision) join(ctx context.Context, s *Status, v *visit) error {
 	case number > 0:
 		v.pass = d.newPass(s.Rule)
 		v.pass.Number, v.pass.Address = number, address
-		v.changed = v.pass.Renew(d.policy.now(), placeLife)
 		d.keepPlace(s, v)
 	case !storeFailed || s.meter.OnStoreError != engine.FailAllow:
 		d.hold(s, room.Standing{Poll: placelessPoll})
@@ -170,9 +212,7 @@ func (d *Decision) poll(ctx context.Context, s *Status, v *visit) error {
 func (d *Decision) keepPlace(s *Status, v *visit) {
 	w, place, now := s.Rule.room, v.pass, d.policy.now()
 	place.Called = w.Counts().Called
-	if place.Number > place.Called {
-		v.changed = place.Renew(now, placeLife) || v.changed
-	}
+	v.changed = place.Renew(now, placeLife)
 	at := w.StandingOf(place.Number)
 	if at.Poll == room.MinPoll && !now.Before(place.From) {
 		// Near the front, whoever asked early would hear the call before those who wait as told.
@@ -189,7 +229,7 @@ func (d *Decision) enter(ctx context.Context, s *Status, v *visit) error {
 		return nil
 	}
 	if client := d.client(); !session.Knows(client) {
-		if moved, err := w.move(ctx, session); err != nil || !moved {
+		if moved, err := w.move(ctx, session, client); err != nil || !moved {
 			v.pass, v.changed = nil, false
 			return err
 		}
@@ -199,9 +239,14 @@ func (d *Decision) enter(ctx context.Context, s *Status, v *visit) error {
 	if session.Renew(now, s.Rule.spec.WaitingRoom.Session) || !session.From.IsZero() {
 		session.From, v.changed = time.Time{}, true // or a node with a slower clock would hold it back again
 	}
-	s.meter, s.key, s.shard = w.requests, session.ID, session.ID
-	s.Limit, s.Window = w.requests.Limit.Count, w.requests.Limit.Per
+	s.chargeTo(session)
 	return nil
+}
+
+// chargeTo has the request count against a session, and not against the rule's limit.
+func (s *Status) chargeTo(session *room.Pass) {
+	s.meter, s.key, s.shard = s.Rule.room.requests, session.ID, session.ID
+	s.Limit, s.Window = s.meter.Limit.Count, s.meter.Limit.Per
 }
 
 // receiveNewcomer gives a session to a newcomer who got a free turn, and a place to one who was

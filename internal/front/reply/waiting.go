@@ -40,7 +40,9 @@ func Waiting(w http.ResponseWriter, r *http.Request, d *policy.Decision) {
 	}
 	h["Cache-Control"] = noStore
 	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Refresh", refresh) // so that a page of the operator's own needs nothing to refresh
+	// As a header, it serves a page of the operator's own too. It names the same path and query,
+	// because a browser whose address has a #fragment would otherwise only scroll to that.
+	h.Set("Refresh", refresh+"; url=?"+r.URL.RawQuery)
 	w.WriteHeader(http.StatusServiceUnavailable)
 	fill := strings.NewReplacer("{{place}}", number, "{{wait}}", inWords(place.Wait), "{{message}}", message, "{{refresh}}", refresh)
 	_, _ = fill.WriteString(w, cmp.Or(place.Page, waitingPage)) // A client that has gone needs no answer.
