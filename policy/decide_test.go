@@ -41,6 +41,20 @@ rules:
 	equal(t, "roomy", fmt.Sprint(roomy.Limit, roomy.Window, roomy.Remaining, roomy.ResetAfter, roomy.Refused()), "100 1m0s 99 600ms false")
 }
 
+func TestARuleWithAQueueChargesNothingForACallerWhoHasLeft(t *testing.T) {
+	g, _ := simulate(t, "rules: [{name: queued, limit: 1/s, queue: {size: 5, wait: 2s}}]")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := g.Decide(ctx, new(policy.Request), new(policy.Decision)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	for _, want := range []time.Duration{0, time.Second} {
+		var d policy.Decision
+		must(t, g.Book(t.Context(), new(policy.Request), &d))
+		equal(t, "delay", d.Delay, want)
+	}
+}
+
 func TestCosts(t *testing.T) {
 	g := load(t, `
 rules:
