@@ -1,7 +1,6 @@
 package attr
 
 import (
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -54,18 +53,6 @@ func TestAnIPv4KeyIsTheAddressAsNetipWritesIt(t *testing.T) {
 		addr := netip.AddrFrom4([4]byte{byte(n), byte(n + 9), byte(n + 99), byte(255 - n)})
 		if got := string(AppendAddrKey([]byte("x|"), addr, 64)); got != "x|"+addr.String() {
 			t.Errorf("%v = %q", addr, got)
-		}
-	}
-}
-
-func TestAnIPv6KeyIsTheNetworkAsNetipWritesIt(t *testing.T) {
-	groups := []uint16{0, 1, 0x10, 0xabc, 0x8001}
-	for n := range 5 * 5 * 5 * 5 {
-		addr := netip.MustParseAddr(fmt.Sprintf("%x:%x:%x:%x:f::1", groups[n%5], groups[n/5%5], groups[n/25%5], groups[n/125]))
-		for bits := range 128 {
-			if got, want := string(AppendAddrKey(nil, addr, bits)), netip.PrefixFrom(addr, bits).Masked().String(); got != want {
-				t.Fatalf("%v/%d = %q, want %q", addr, bits, got, want)
-			}
 		}
 	}
 }

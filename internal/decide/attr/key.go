@@ -2,8 +2,6 @@ package attr
 
 import (
 	"encoding/binary"
-	"math"
-	"math/bits"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -73,28 +71,10 @@ func appendAddr(dst []byte, addr netip.Addr, v6bits int) []byte {
 			dst = binary.LittleEndian.AppendUint32(dst, d.text)[:len(dst)+int(d.length)]
 		}
 		return dst[:len(dst)-1]
-	case addr.Is6() && v6bits <= 64:
-		return appendWideNetwork(dst, addr, v6bits)
 	case addr.Is6() && v6bits < 128:
 		return netip.PrefixFrom(addr, v6bits).Masked().AppendTo(dst)
 	}
 	return addr.AppendTo(dst)
-}
-
-// appendWideNetwork is a quicker [netip.Prefix.AppendTo] for 64 bits or fewer, where the longest run of zeros is always the last.
-func appendWideNetwork(dst []byte, addr netip.Addr, v6bits int) []byte {
-	bytes := addr.As16()
-	groups := binary.BigEndian.Uint64(bytes[:]) &^ (math.MaxUint64 >> v6bits)
-	if groups == 0 {
-		dst = append(dst, ':')
-	}
-	for ; groups != 0; groups <<= 16 {
-		for shift := (bits.Len64(groups>>48|1) - 1) &^ 3; shift >= 0; shift -= 4 {
-			dst = append(dst, "0123456789abcdef"[groups>>(48+shift)&0xf])
-		}
-		dst = append(dst, ':')
-	}
-	return strconv.AppendInt(append(dst, ":/"...), int64(v6bits), 10)
 }
 
 // dotted has each octet in decimal with a dot after it. Looking that up takes none of the branches
