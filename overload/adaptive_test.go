@@ -118,6 +118,23 @@ func TestCancelledCallsAreNotSamples(t *testing.T) {
 	})
 }
 
+func TestCallsThatFailStillNeedTheirSlots(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.admit = func() (func(overload.Outcome), bool) {
+			slot, err := s.limiter.TryAcquire("")
+			return func(outcome overload.Outcome) {
+				if s.rng.Float64() < 0.4 {
+					outcome = overload.Failed
+				}
+				slot.Release(outcome)
+			}, err == nil
+		}
+		s.shedsNothing(s.offer(2500, 3*second))
+		s.offer(15000, 3*second)
+		s.copes(s.offer(15000, 5*second), 5000, 11*ms)
+	})
+}
+
 func TestLargeBurstsAreNotOverload(t *testing.T) {
 	simulate(t, func(s *simulation) {
 		for range 5 {
@@ -129,16 +146,78 @@ func TestLargeBurstsAreNotOverload(t *testing.T) {
 	})
 }
 
-func TestMixOfEndpointsIsNotOverload(t *testing.T) {
-	simulate(t, func(s *simulation) {
-		s.workers = endless
-		for _, share := range []float64{0.05, 0, 0.3, 0.01, 0.8, 0} {
-			s.work = s.mixed(s.about(ms), s.about(500*ms), share)
-			s.shedsNothing(s.offer(500, 10*second))
-			s.work = s.mixed(s.exponential(ms), s.exponential(500*ms), share/2)
-			s.shedsNothing(s.offer(500, 10*second))
+func TestMixOfEndpointsIsNotOverload(t *testing.T) { simulate(t, shiftTheMix) }
+
+func shiftTheMix(s *simulation) {
+	s.workers = endless
+	for _, share := range []float64{0.05, 0, 0.3, 0.01, 0.8, 0} {
+		s.work = s.mixed(s.about(ms), s.about(500*ms), share)
+		s.shedsNothing(s.offer(500, 10*second))
+		s.work = s.mixed(s.exponential(ms), s.exponential(500*ms), share/2)
+		s.shedsNothing(s.offer(500, 10*second))
+	}
+}
+
+// With these seeds, regular slow calls surge while a few irregular ones are still out.
+func TestSurgeOfMoreRegularCallsIsNotOverload(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{42, 86, 87} {
+		shiftTheMix(newSimulation(t, seed))
+	}
+}
+
+func TestFastAndSlowCallsThatShareWorkers(t *testing.T) {
+	t.Parallel()
+	for _, mix := range []struct {
+		fast, slow time.Duration
+		share      float64
+	}{{2 * ms, 200 * ms, 0.1}, {2 * ms, 200 * ms, 0.5}, {20 * ms, 200 * ms, 0.3}, {10 * ms, 400 * ms, 0.3}} {
+		for seed := range uint64(20) {
+			s := newSimulation(t, seed)
+			s.workers, s.work = 8, s.mixed(s.about(mix.fast), s.about(mix.slow), mix.share)
+			capacity := 8 / (mix.fast.Seconds()*(1-mix.share) + mix.slow.Seconds()*mix.share)
+			s.shedsNothing(s.offer(capacity/2, 3*second))
+			s.offer(3*capacity, 25*mix.slow)
+			s.copes(s.offer(3*capacity, 100*mix.slow), capacity, mix.slow*11/10)
 		}
+	}
+}
+
+func TestOverloadIsSeenAfterTheSlowCallsHaveGone(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.workers, s.work = 8, s.about(second)
+		s.offer(4, 20*second)
+		s.work = s.about(10 * ms)
+		s.offer(400, 30*second)
+		s.offer(2400, 3*second)
+		s.copes(s.offer(2400, 3*second), 800, 11*ms)
 	})
+}
+
+// Each poll waits for news of its own, for 30 s at most. The news comes at one pace, and then at another.
+func TestLongPollsAreNotOverload(t *testing.T) {
+	t.Parallel()
+	for _, news := range [][2]time.Duration{{20 * second, 20 * second}, {200 * ms, 10 * second}, {200 * ms, time.Hour}, {2 * second, time.Hour}} {
+		for seed := range uint64(8) {
+			for _, looping := range []bool{false, true} {
+				s := newSimulation(t, seed)
+				s.workers = endless
+				others := s.beside([]string{"", "api"}[seed%2], 50, 20*ms)
+				s.work = func() time.Duration {
+					return min(s.exponential(news[min(s.now/(30*second), 1)])(), 30*second)
+				}
+				if looping {
+					s.shedsNothing(s.loop(200, 150*second))
+				} else {
+					s.shedsNothing(s.offer(20, 90*second))
+					s.shedsNothing(s.offer(120, 60*second))
+				}
+				if *others > 0 {
+					t.Errorf("news every %v, seed %d: %d other calls were shed", news, seed, *others)
+				}
+			}
+		}
+	}
 }
 
 // The stragglers of a long tail come back late just as a surge of slow calls begins.

@@ -2,7 +2,6 @@ package overload_test
 
 import (
 	"runtime"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -25,15 +24,9 @@ func TestSlowCallsAreShedAndFastOnesAreNot(t *testing.T) {
 // The whole sweep is in bench/overload, and docs/benchmarks.md says where it falls short.
 func TestSweepOfMixedTraffic(t *testing.T) {
 	t.Parallel()
-	// Their clients wait only five latencies, and the limit comes too late for their goodput.
-	tooLate := []uint64{68}
 	for seed := range uint64(100) {
 		c := sweep.Draw(seed)
-		r := c.Run()
-		if slices.Contains(tooLate, seed) {
-			r.Goodput = 1 // the other targets still hold
-		}
-		if !c.Meets(r) {
+		if r := c.Run(); !c.Meets(r) {
 			t.Errorf("%+v: %+v", c, r)
 		}
 	}

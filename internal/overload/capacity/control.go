@@ -1,6 +1,9 @@
 package capacity
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 const (
 	// The limit is this many times the work that the service does at once. The
@@ -34,9 +37,11 @@ type control struct {
 	calm  streak     // windows without excess demand
 	short int        // windows in a row with throughput far below the best
 
-	window, before window // the open one, and the last before the limit was cut
-	settling       bool   // work admitted under a higher limit is still in flight
+	window   window                                // the open one
+	before   struct{ throughput, latency float64 } // the limit was last cut
+	settling bool                                  // work admitted under a higher limit is still in flight
 
+	cleared, clearingSince    float64 // the calls of the first backlog that have succeeded
 	cutAt, lastDone, lastFull float64
 	measuredAt, untilProbe    float64 // of the base
 }
@@ -49,9 +54,9 @@ func (c *control) limit() float64 {
 	return max(c.target+c.other, 1+c.single.early)
 }
 
-// start begins to limit inFlight calls on the verdict of a watch, which has a share of those not stuck.
-func (c *control) start(now float64, inFlight, stuck int, t *watch, share float64, v verdict) {
-	pace := max(t.most/t.base.mean()/share, tiny)
+// start begins to limit inFlight calls, some of them stuck, on the verdict of a watch.
+func (c *control) start(now float64, inFlight, stuck int, t *watch, v verdict) {
+	pace := max(t.most/t.base.mean(), tiny)
 	*c = control{base: t.base.latencies, other: float64(stuck), best: [8]float64{pace}, lastDone: now, window: newWindow(now, inFlight)}
 	w := &window{start: now - t.span, end: now, latencies: t.recent}
 	if v == suspect {
@@ -59,18 +64,18 @@ func (c *control) start(now float64, inFlight, stuck int, t *watch, share float6
 		c.cut(probing, w, probeDepth*float64(inFlight-stuck))
 		return
 	}
-	if mean := c.base.mean(); !t.base.settled() && t.crowd.lost == 0 {
-		// Where latencies vary, the first calls of a kind to come back are its quickest.
-		// But if calls are timing out, a guess that is too high is the worse mistake.
-		c.base = c.base.stretched(max(min(t.crowd.late.weighted()/mean/1.2, 1+10*c.base.deviation()/mean, 3), 1))
-	}
-	// A guess that is a little high costs only latency, so it can stand until the service has recovered.
-	c.cut(draining, w, 1.5*c.atOnce()+2)
-	c.untilProbe = 20 * t.base.weighted()
+	c.base, c.untilProbe = t.unqueued(now), 20*t.base.weighted()
+	c.cleared, c.clearingSince = 2*t.most, now-2*t.base.mean() // the watch's pace counts for two latencies
+	c.cut(draining, w, c.guess())
 }
 
+// guess is the limit while draining. One that is a little high costs only latency,
+// so it can stand until the service has recovered.
+func (c *control) guess() float64 { return 1.5*c.atOnce() + 2 }
+
 func (c *control) cut(p phase, w *window, target float64) {
-	c.cutAt, c.before, c.lastFull = w.end, *w, w.end
+	c.cutAt, c.lastFull = w.end, w.end
+	c.before.throughput, c.before.latency = w.throughput(), w.weighted()
 	// Rounding up a little keeps a limit of two from being probed at one.
 	c.phase, c.settling, c.target = p, true, max(target+0.25, 1)
 }
@@ -107,6 +112,12 @@ func (c *control) finished(now float64, inFlight, limit int, s Sample, pressure 
 	}
 	w.advance(now, inFlight+1)
 	began := now - latency
+	if c.phase == draining && began < c.cutAt && inFlight >= limit && s.Result == Succeeded {
+		// A backlog keeps the service busy, so the pace at which it clears is the capacity.
+		c.cleared++
+		c.best[0] = max(c.cleared/(now-c.clearingSince), tiny)
+		c.target = c.guess()
+	}
 	if c.settling && inFlight >= limit {
 		*w = newWindow(now, inFlight)
 	}
@@ -131,7 +142,7 @@ func (c *control) finished(now float64, inFlight, limit int, s Sample, pressure 
 	case c.phase == draining:
 		c.drained(w, pressure)
 	case c.phase == probing:
-		c.probed(w, limit, pressure)
+		c.probed(w, pressure)
 	default:
 		c.held(w, limit, pressure)
 	}
@@ -141,6 +152,9 @@ func (c *control) finished(now float64, inFlight, limit int, s Sample, pressure 
 func (c *control) seenEnough(w *window) bool {
 	const goodNoise, worstNoise, longEnough = 0.07, 0.2, 0.5
 	// Where a few calls are much slower than the rest, a short window may see none of them end.
+	if w.sum+w.lostSum < 0.6*(w.area-c.other*w.length()) && w.length() < c.silence() {
+		return false
+	}
 	slowest := max(c.base.weighted(), min(w.weighted(), 20*w.mean()))
 	return w.spans(2*slowest) && (w.noise() <= goodNoise || w.noise() <= worstNoise && w.length() >= longEnough)
 }
@@ -151,7 +165,7 @@ func (c *control) drained(w *window, pressure Pressure) {
 	switch {
 	case w.weighted() <= 2.5*c.base.weighted():
 		c.base = w.atMost(c.base.weighted())
-	case w.throughput() < 0.9*c.best[0]:
+	case w.lost == 0 && w.throughput() < 0.8*c.best[0]:
 		c.base = w.latencies // the guess left the service short of work, so this is no queue
 	default:
 		c.cut(probing, w, 0.6*c.target) // either the guess or the base is wrong
@@ -161,12 +175,12 @@ func (c *control) drained(w *window, pressure Pressure) {
 	c.hold(w, pressure)
 }
 
-func (c *control) probed(w *window, limit int, pressure Pressure) {
+func (c *control) probed(w *window, pressure Pressure) {
 	// A probe that cut latency but not throughput may have left some of the queue.
-	kept := w.throughput() / c.before.throughput() / (1 + w.noise())
-	queueing := w.turnedAway > 0 && w.weighted() < 0.9*c.before.weighted() && kept > 0.9
+	kept := w.throughput() / c.before.throughput / (1 + w.noise())
+	queueing := w.turnedAway > 0 && w.weighted() < 0.9*c.before.latency && kept > 0.9
 	c.best[0] = max(c.best[0], w.throughput())
-	if queueing && c.target >= 1.5 && float64(limit) < c.limit()+1 {
+	if queueing && c.target >= 1.5 {
 		c.cut(probing, w, c.target*max(min(c.base.weighted()/w.weighted(), 0.6), 0.25))
 		return
 	}
@@ -194,7 +208,11 @@ func (c *control) held(w *window, limit int, pressure Pressure) {
 		c.best = [8]float64{w.throughput()}
 		c.cut(probing, w, probeDepth*c.atOnce())
 	case busy && c.short == 0 && w.end >= c.measuredAt+c.untilProbe:
-		c.cut(probing, w, probeDepth*w.throughput()*c.base.mean())
+		// One window is too noisy to set a probe by, or to judge it against.
+		typical := slices.Sorted(slices.Values(c.best[:]))[len(c.best)/2]
+		typical = cmp.Or(typical, w.throughput())
+		c.cut(probing, w, probeDepth*typical*c.base.mean())
+		c.before.throughput = typical
 	case busy:
 		copy(c.best[1:], c.best[:])
 		c.best[0] = 0
@@ -225,7 +243,5 @@ func (c *control) atOnce() float64 { return slices.Max(c.best[:]) * c.base.mean(
 func (c *control) learnOther(w *window) {
 	c.other += (w.unexplained() - c.other) / 4
 	// Too high a figure lets a queue form, so it falls at once, unless by chance.
-	if c.other = min(c.other, w.unexplained()+w.noise()*c.atOnce()); w.collapsed() {
-		c.other = 0
-	}
+	c.other = min(c.other, w.unexplained()+w.noise()*c.atOnce())
 }

@@ -124,7 +124,7 @@ func (l *Limit) tick(at time.Duration, inFlight int) {
 	pressure, small, crowded := l.gauge(at), latencies{}, false
 	for _, c := range l.classes.all {
 		t := &c.watch
-		if c.ages.advance(at); c.ages.weighted() > max(streamTime(t.base.weighted()), 2*t.crowd.late.weighted()) {
+		if c.ages.advance(at); c.ages.weighted() > streamTime(t.base.weighted()) {
 			c.ages.writeOff()
 		}
 		if !c.large && c.busy() && !l.small.crowded() {
@@ -136,17 +136,17 @@ func (l *Limit) tick(at time.Duration, inFlight int) {
 		if v := t.tick(w, c.ages.latencies, pressure); v != healthy {
 			// One of many small classes has few calls to go by, so it waits until none is on time.
 			if c.queueing = true; c.large || 2*c.inFlight > inFlight || t.queuedAt == w.end {
-				l.engage(inFlight, t, c.ages.count, v)
+				l.engage(inFlight, t, v)
 			}
 		}
 		crowded = crowded || t.crowded()
 	}
 	if v := l.small.tick(w, small, pressure); v != healthy {
-		l.engage(inFlight, &l.small, small.count, v)
+		l.engage(inFlight, &l.small, v)
 	}
 
 	if l.usual = 0; l.control.phase == off && !crowded && !l.small.crowded() {
-		if l.base.learn(w.latencies, w.length()); w.count > 0 && max(w.mean(), l.base.mean()) < Brief.Seconds() {
+		if l.base.learn(w.latencies, latencies{}, w.length()); w.count > 0 && max(w.mean(), l.base.mean()) < Brief.Seconds() {
 			l.usual = leastCrowd + int(2*w.meanInFlight())
 		}
 	}
@@ -155,20 +155,20 @@ func (l *Limit) tick(at time.Duration, inFlight int) {
 	l.publish()
 }
 
-// engage starts limiting on the verdict of a watch that has so many calls in flight.
-func (l *Limit) engage(inFlight int, t *watch, watched float64, v verdict) {
+// engage starts limiting on the verdict of a watch.
+func (l *Limit) engage(inFlight int, t *watch, v verdict) {
 	if l.control.phase != off {
 		return
 	}
 	limited := 0.0
 	for _, c := range l.classes.all {
-		c.queueing = t == &c.watch || c.watch.base.count == 0 || c.swollen()
+		c.queueing = t == &c.watch || c.watch.base.count == 0 || c.swollen() || c.watch.crowded()
 		if c.review(t.base.weighted(), true); !c.spared {
 			limited += c.ages.count
 		}
 	}
 	inFlight -= l.classes.spared
-	l.control.start(l.window.end, inFlight, max(inFlight-int(limited), 0), t, watched/max(limited, 1), v)
+	l.control.start(l.window.end, inFlight, max(inFlight-int(limited), 0), t, v)
 }
 
 // follow takes up what the control has decided.

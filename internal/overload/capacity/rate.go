@@ -56,7 +56,7 @@ func (r *Rate) judge(w *window, pressure Pressure) {
 	} else if 2*slowFactor*w.weighted() < r.base.weighted() {
 		r.base.latencies = w.latencies // a queue never makes work faster
 	} else if !w.allSlow() {
-		r.base.learn(w.latencies, w.length())
+		r.base.learn(w.latencies, latencies{}, w.length())
 	}
 	r.slow.extend(w, w.allSlow())
 	// In a queue, latency grows each second by the share of arrivals that is too much.

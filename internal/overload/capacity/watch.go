@@ -26,9 +26,11 @@ const (
 //
 // Calls far quicker than the rest are set aside, so no number of them hides the slow ones.
 type watch struct {
-	base      baseline
-	unlearned latencies // the calls since the last tick that met no queue
-	crowd     crowd
+	base  baseline
+	crowd crowd
+	ages  latencies // of the work in flight at the last tick
+
+	unlearned, unlearnedQuick latencies // the calls since the last tick that met no queue
 
 	// These sums fade in about a latency.
 	span   float64   // the time that they cover
@@ -36,14 +38,15 @@ type watch struct {
 	aged   float64   // the total age of the work in flight, over that time
 	quick  float64   // the time taken by calls that were set aside
 
-	most               float64 // the most work lately seen done at once
-	onlyQuick          float64 // the time taken by calls set aside since any other came back
-	onTimeAt, queuedAt float64
+	most                        float64 // the most work lately seen done at once
+	onlyQuick                   float64 // the time taken by calls set aside since any other came back
+	onTimeAt, quickAt, queuedAt float64
 }
 
 // A crowd is a spell with far more in flight than is being done.
 type crowd struct {
 	since, until float64
+	onTime       float64   // the calls that came back on time
 	late         latencies // the calls that succeeded, but not on time
 	first, last  float64   // when they began
 	lost         float64   // the calls that were late and did not succeed
@@ -74,12 +77,16 @@ func (t *watch) add(now float64, s Sample) {
 	latency, usual := max(s.Latency.Seconds(), 1e-9), t.base.weighted()
 	switch {
 	case latency < usual/3:
-		t.quick, t.onlyQuick = t.quick+latency, t.onlyQuick+latency
+		t.quick, t.onlyQuick, t.quickAt = t.quick+latency, t.onlyQuick+latency, now
+		t.unlearnedQuick.add(latency)
 		return
-	case latency < usual/2: // it may be of a quicker kind, and so shows nothing
 	case latency <= 1.15*usual:
 		t.onTimeAt = now
+		t.crowd.onTime++
 	case s.Result == Succeeded:
+		if latency < t.ages.mean() {
+			t.onTimeAt = now // it overtook much of the crowd, as no call in a queue can
+		}
 		t.crowd.add(now-latency, latency)
 	default:
 		if !s.stream(usual) {
@@ -95,22 +102,22 @@ func (t *watch) add(now float64, s Sample) {
 
 // tick judges the work that is in flight at the end of a window, given its ages.
 func (t *watch) tick(w *window, ages latencies, pressure Pressure) (v verdict) {
-	t.span, t.aged = t.span+w.length(), t.aged+ages.sum*w.length()
+	t.ages, t.span, t.aged = ages, t.span+w.length(), t.aged+ages.sum*w.length()
 	t.most = max(t.most*math.Exp(-w.length()/t.base.memory()), t.working())
-	quick := t.quick / t.span
-	if backlog := ages.count - quick; t.base.count > 0 && backlog <= slowFactor*t.working()+quick+leastCrowd {
+	if backlog := ages.count - t.quick/t.span; t.base.count > 0 && backlog <= slowFactor*t.working()+leastCrowd {
 		t.learn(w)
 	} else {
-		v = t.judge(w.end, backlog, ages.weighted(), pressure.cpuBound() || w.turnedAway > 0)
+		v = t.judge(w.end, backlog, pressure.cpuBound() || w.turnedAway > 0)
 	}
 	kept := math.Exp(-w.length() / t.memory())
-	t.span, t.recent, t.aged, t.quick, t.unlearned = kept*t.span, t.recent.times(kept), kept*t.aged, kept*t.quick, latencies{}
+	t.span, t.recent, t.aged, t.quick = kept*t.span, t.recent.times(kept), kept*t.aged, kept*t.quick
+	t.unlearned, t.unlearnedQuick = latencies{}, latencies{}
 	return v
 }
 
 // learn follows the usual latency while there is no crowd.
 func (t *watch) learn(w *window) {
-	t.base.learn(t.unlearned, w.length())
+	t.base.learn(t.unlearned, t.unlearnedQuick, w.length())
 	t.crowd = crowd{since: w.end}
 	switch usual := t.base.weighted(); {
 	case min(t.onlyQuick, w.end-t.onTimeAt) > 10*usual:
@@ -121,18 +128,19 @@ func (t *watch) learn(w *window) {
 	}
 }
 
-func (t *watch) judge(now, backlog, age float64, hurried bool) verdict {
+func (t *watch) judge(now, backlog float64, hurried bool) verdict {
 	c, usual, late := &t.crowd, t.base.weighted(), t.crowd.late.weighted()
 	// The late calls are of a slower kind if others join the crowd and still come back on time,
 	// or if latency jumped. In a queue it climbs.
-	overtaken := t.onTimeAt > c.since+2.5*usual+shortestWindow && late > age/4
-	jumped := late > max(4*usual, burstTime) && late < 1.05*c.late.mean()
+	overtaken := t.onTimeAt > c.since+2.5*usual+shortestWindow
+	climbing := t.recent.weighted() > 1.3*late
+	jumped := late > max(4*usual, burstTime) && !climbing
 	if usual == 0 || !c.yielded && (overtaken || jumped) {
 		t.rebase(now, backlog)
 		return healthy
 	}
 	quiet, patience := now-max(t.onTimeAt, c.since), float64(doubtTime)
-	if c.until = now; c.yielded || quiet > 2*usual {
+	if c.until = now; c.yielded || quiet > 2*usual && t.surprise(quiet) > 3 {
 		t.queuedAt = now
 	}
 	if hurried {
@@ -140,9 +148,9 @@ func (t *watch) judge(now, backlog, age float64, hurried bool) verdict {
 	}
 	// A service may go on with calls whose clients have left.
 	deep := backlog+c.lost >= max(leastFlood, t.most*max(deepest, 1+burstTime/t.base.mean()))
-	lasting, growing := quiet > max(patience, 4*usual) && t.allLate(quiet), t.recent.weighted() > 1.3*late
+	lasting := quiet > max(patience, 4*usual) && t.allLate(quiet)
 	switch {
-	case deep && (c.yielded || t.overdue(now, age) || t.allLate(quiet)), lasting && growing:
+	case deep && (c.yielded || t.overdue(now) || t.allLate(quiet)), lasting && climbing:
 		return overloaded
 	case lasting:
 		return suspect
@@ -152,34 +160,63 @@ func (t *watch) judge(now, backlog, age float64, hurried bool) verdict {
 
 // overdue reports whether under half as many calls have come back as their ages call for, and not
 // by chance. That shows before any is late, but it takes a settled baseline of calls like these.
-func (t *watch) overdue(now, age float64) bool {
-	mean, usual := t.base.mean(), t.base.weighted()
+func (t *watch) overdue(now float64) bool {
+	mean, usual, spread, age := t.base.mean(), t.base.weighted(), t.base.deviation(), t.ages.weighted()
 	// Late calls far older than the crowd are stragglers from before it, and did not wait in it.
 	waited := t.crowd.late.count > 1 && t.crowd.late.weighted() < 2*age
-	oldEnough := waited || min(age, t.recent.weighted()) > 1.1*(mean-0.6*t.base.deviation())
+	// Calls more regular than those known have no early ones, so they are not yet missing.
+	oldEnough := waited || min(age, t.recent.weighted()) > 1.1*(mean-0.6*spread) && t.recent.deviation() >= spread/4
 	familiar := t.base.settled() && age > burstTime/2 && age < usual+min(now-t.onTimeAt, 2*usual)
+	// A service with too much to do goes on doing it. Long polls that have no news do not.
+	busy := t.working() > 0.85*t.base.inFlight()
 	// Little's law for squares: the squares of the latencies add up to twice the ages over time.
 	due, back := 2*t.aged/(mean*usual), t.recent.count
-	return oldEnough && familiar && back > 1 && due-back > max(back, 2.1*math.Sqrt(due))
+	return oldEnough && familiar && busy && due-back > max(back, 2.1*math.Sqrt(due))
 }
 
 // allLate reports whether calls have stopped coming back on time, having been quiet for longer
 // than chance would have them. That takes longer to show, but needs only a few calls for a baseline.
 func (t *watch) allLate(quiet float64) bool {
-	const logOdds = 11
-	return t.crowd.late.count+t.crowd.lost >= leastCrowd && quiet > max(t.base.weighted(), burstTime/3) &&
-		t.base.count*math.Log1p(quiet/t.base.span) > logOdds
+	least := 3.0
+	if t.base.settled() {
+		least += 2 * t.base.inFlight() // more than the stragglers from before the crowd
+	} else if t.crowd.lost == 0 && t.recent.weighted() < t.ages.weighted() {
+		return false // a queue would let its oldest calls out first
+	}
+	return t.crowd.late.count+t.crowd.lost >= least && quiet > max(t.base.weighted(), burstTime/3) && t.surprise(quiet) > 9
+}
+
+// surprise is the logarithm of the odds against no call being on time for so long by chance.
+func (t *watch) surprise(quiet float64) float64 {
+	return (t.base.count + t.crowd.onTime) * math.Log1p(quiet/(t.base.span+max(t.onTimeAt-t.crowd.since, 0)))
+}
+
+// unqueued is a guess at the latencies that the calls in the crowd would have without it.
+func (t *watch) unqueued(now float64) latencies {
+	base, mean := t.base.latencies, t.base.mean()
+	if !t.base.settled() && t.crowd.lost == 0 {
+		// Where latencies vary, the first calls of a kind to come back are its quickest and most alike.
+		// But if calls are timing out, a guess that is too high is the worse mistake.
+		spread := base.deviation() / mean
+		base.sumSq *= 1 + min(2*spread, 0.3)
+		base = base.stretched(max(min(t.crowd.late.weighted()/mean/1.2, 1+10*base.deviation()/mean, 3), 1))
+	}
+	if silent := now - t.quickAt; silent > mean/2 && silent*t.base.quick.count > 5*t.base.span {
+		return base.plus(t.base.quick) // the quick calls have stopped, so they stand in the queue too
+	}
+	if t.base.settled() {
+		base.count *= base.weighted() / mean // the more latencies vary, the more of these calls were set aside
+	}
+	return base
 }
 
 // rebase takes the late calls for the usual ones, once they are more than the quickest few.
 func (t *watch) rebase(now, backlog float64) {
 	calls, span := t.crowd.late, t.crowd.last-t.crowd.first
 	// Counting them by their time leaves out any stragglers of a quicker kind.
-	count := calls.sum / max(calls.weighted(), tiny)
-	if count < min(max(leastCrowd, backlog/5), 32) {
+	if calls.sum/max(calls.weighted(), tiny) < min(max(leastCrowd, backlog/5), 32) {
 		return
 	}
-	calls.count = min(calls.count, count/0.75)
-	base := baseline{latencies: calls, span: max(span*(1+2/calls.count), tickLength)}
+	base := baseline{latencies: calls, span: max(span, tickLength)}
 	*t = watch{base: base, crowd: crowd{since: now}, span: max(span, calls.weighted()), recent: calls, quick: t.quick}
 }

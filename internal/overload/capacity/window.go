@@ -61,7 +61,7 @@ type window struct {
 
 	latencies
 	prompt        float64 // calls that succeeded, and were not slow
-	lost, lostSum float64 // calls that were slow and then failed or were abandoned, and their time
+	lost, lostSum float64 // calls that were late and then failed or were abandoned, and their time
 }
 
 func newWindow(now float64, inFlight int) window {
@@ -83,13 +83,15 @@ func (w *window) advance(now float64, inFlight int) {
 func (w *window) add(s Sample, base float64) {
 	latency := max(s.Latency.Seconds(), 1e-9)
 	slow := base > 0 && latency > slowFactor*base
+	// Callers may give up before their calls look slow, if the base has some of a queue in it.
+	gaveUp := base > 0 && latency > base && s.Result == Abandoned
 	switch {
 	case s.Result == Succeeded:
 		w.latencies.add(latency)
 		if !slow {
 			w.prompt++
 		}
-	case slow && !s.stream(base):
+	case (slow || gaveUp) && !s.stream(base):
 		w.lost, w.lostSum = w.lost+1, w.lostSum+latency
 	}
 }
@@ -101,9 +103,9 @@ func (w *window) meanInFlight() float64 { return w.area / w.length() }
 // pace is the throughput of the calls that fill the slots.
 func (w *window) pace() float64 { return w.sum / max(w.weighted(), tiny) / w.length() }
 
-// unexplained is the work in flight that successes do not account for: a
-// growing backlog, and calls that will be cancelled, will fail, or are stuck.
-func (w *window) unexplained() float64 { return max(w.area-w.sum, 0) / w.length() }
+// unexplained is the work in flight that neither successes nor timeouts account for:
+// a growing backlog, and calls that are stuck, or will soon be cancelled or fail.
+func (w *window) unexplained() float64 { return max(w.area-w.sum-w.lostSum, 0) / w.length() }
 
 // allSlow reports whether hardly any of the work that ended escaped a queue.
 func (w *window) allSlow() bool { return w.prompt < 0.1*(w.count+w.lost) }
